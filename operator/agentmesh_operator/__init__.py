@@ -1,0 +1,1 @@
+"""The Kubernetes operator: it turns AgentMesh and Agent resources into running meshes."""

@@ -1,0 +1,1 @@
+"""Durable teams of AI agents."""

@@ -1,0 +1,68 @@
+"""The base model and the field types that the other models share."""
+
+import re
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+_UNIT_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+DURATION_PATTERN = r"^([0-9]+(?:\.[0-9]+)?) ?(ms|s|m|h|d)?$"
+
+
+class Spec(BaseModel):
+    """Field names are the mesh file's spelling; aliases are the custom resources'."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        alias_generator=to_camel,
+        validate_by_name=True,
+        validate_by_alias=False,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+
+def _seconds(value: object) -> object:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return value
+    if isinstance(value, str) and (match := re.match(DURATION_PATTERN, value.strip())):
+        return float(match[1]) * _UNIT_SECONDS[match[2] or ""]
+    raise ValueError("not a duration; write seconds, or text such as 90s, 15m or 2d")
+
+
+def _http_url(value: str) -> str:
+    parts = urlsplit(value)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("not a URL; write it as http://host:port/path")
+    if parts.username or parts.password:
+        raise ValueError("a URL is stored with the mesh, so it cannot hold credentials; use a token")
+    return value
+
+
+Duration = Annotated[float, Field(gt=0, le=3650 * 86400), BeforeValidator(_seconds)]
+Url = Annotated[str, Field(max_length=2048), AfterValidator(_http_url)]
+AgentName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]*$", max_length=63)]
+MeshName = Annotated[str, Field(pattern=r"^[a-z]([a-z0-9-]*[a-z0-9])?$", max_length=40)]
+ShortText = Annotated[str, Field(max_length=253)]
+Prose = Annotated[str, Field(max_length=32_768)]
+
+
+class SecretKey(Spec):
+    """One key of a Secret in the mesh's namespace."""
+
+    name: ShortText
+    """The Secret's name."""
+    key: ShortText
+    """The key within it."""
+
+
+class Credential(Spec):
+    """Where a secret value is found. The value itself is never part of a mesh."""
+
+    env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=253)]
+    """The environment variable that holds it."""
+    secret: SecretKey | None = None
+    """On Kubernetes, the Secret that fills that variable."""
