@@ -1,0 +1,3 @@
+from agentmesh.cli import main
+
+main(prog_name="agentmesh")
