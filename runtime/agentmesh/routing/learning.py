@@ -1,0 +1,41 @@
+"""What a route's past results say about its next one, and which routes to pass over because of it."""
+
+from collections.abc import Callable, Container, Mapping
+
+from msgspec import Struct
+
+from agentmesh.spec.mesh import Routing
+
+
+class Rate(Struct, frozen=True):
+    """A route's share of successes, in which each result weighs `decay` times as much as the one after it."""
+
+    ratio: float
+    samples: int
+
+
+def learn(rate: Rate | None, success: bool, routing: Routing) -> Rate:
+    """The rate after one more result. It is a weighted mean of real results alone: there is no prior to wear off."""
+    ratio, samples = (rate.ratio, rate.samples + 1) if rate else (0.0, 1)
+    total_weight = (1 - routing.decay**samples) / (1 - routing.decay)
+    return Rate(ratio + (success - ratio) / total_weight, samples)
+
+
+def skipped(
+    matching: Mapping[str, Rate | None], protected: Container[str], routing: Routing, random: Callable[[], float]
+) -> set[str]:
+    """Which of one step's matching targets to pass over. Never all of them: the work must go somewhere."""
+    if routing.mode != "learning":
+        return set()
+    failing = {
+        target: rate.ratio
+        for target, rate in matching.items()
+        if rate and target not in protected and _is_failing(rate, routing) and random() >= routing.explore
+    }
+    if failing and len(failing) == len(matching):
+        del failing[max(failing, key=failing.__getitem__)]
+    return set(failing)
+
+
+def _is_failing(rate: Rate, routing: Routing) -> bool:
+    return rate.samples >= routing.min_samples and rate.ratio < routing.confidence_threshold
