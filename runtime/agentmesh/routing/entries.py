@@ -17,7 +17,6 @@ class Dispatch(_Tagged, frozen=True):
     """Put the step on its agent's queue."""
 
     step: Step
-    key: str | None = None
 
 
 class Ask(_Tagged, frozen=True):

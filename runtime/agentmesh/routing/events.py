@@ -40,7 +40,7 @@ class Decision(Struct, frozen=True, omit_defaults=True):
     """The values that the condition read."""
     reason: str = ""
     rate: float | None = None
-    """The learned success rate, where it was below the threshold."""
+    """The learned success rate that had the route skipped."""
     immediate: bool = False
 
 

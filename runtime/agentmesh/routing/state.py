@@ -43,6 +43,7 @@ class Ref(Struct, frozen=True, array_like=True, gc=False):
 class Origin(Struct, frozen=True, omit_defaults=True):
     """What is fixed when a run starts."""
 
+    run: str
     revision: str
     agent: str
     at: float
@@ -65,6 +66,11 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     """The run of the innermost of them."""
     traceparent: str | None = None
 
+    @property
+    def session(self) -> str:
+        """A run that names no session begins one under its own id."""
+        return self.session_id or self.run
+
 
 class Join(Struct, frozen=True, omit_defaults=True):
     """The terms that a gate fired without."""
@@ -79,6 +85,13 @@ class Source(Struct, frozen=True, omit_defaults=True):
 
     refs: tuple[Ref, ...] = ()
     join: Join | None = None
+
+
+class Review(Struct, frozen=True):
+    """What a person was shown."""
+
+    agent: str
+    input: Source
 
 
 class Turn(Struct, frozen=True):
@@ -122,6 +135,7 @@ class Step(Struct, frozen=True, omit_defaults=True):
     agent: str
     at: float
     input: Source
+    key: str | None = None
     laps: Laps = {}
     holds_reply: bool = False
     routed: bool = False
@@ -129,12 +143,13 @@ class Step(Struct, frozen=True, omit_defaults=True):
     turn: Turn | None = None
     narration: Narration | None = None
     escalation: Escalation | None = None
-    reviewed: Source | None = None
-    """The input of the human step that led here."""
+    reviewed: Review | None = None
+    """The human step that led here."""
     retry_of: int = 0
     """The first step that tried this work. Every retry has that step's idempotency key."""
     retries: int = 0
     resumed: int = 0
+    """How often a sidecar took it up after another, and how often it then ran with no other call beside it."""
     resumed_alone: int = 0
     memo: str = ""
 
@@ -146,7 +161,7 @@ class Step(Struct, frozen=True, omit_defaults=True):
 class Arrival(Struct, frozen=True, omit_defaults=True):
     result: Ref
     lap: int
-    reviewed: Source | None = None
+    reviewed: Review | None = None
 
 
 class Round(Struct, omit_defaults=True):
@@ -160,6 +175,8 @@ class Round(Struct, omit_defaults=True):
     waived: tuple[str, ...] = ()
     phase: Literal["open", "escalated", "failed"] = "open"
     holds_reply: bool = False
+    due: float = 0
+    """When its `wait_for_timeout` passes, if it has one."""
     timed_out: bool = False
     retries: int = 0
 
