@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from agentmesh.spec.fields import AgentName, Credential, Duration, Prose, ShortText, Spec, Url
+from agentmesh.spec.fields import AgentName, Credential, Duration, HandlerName, Prose, ShortText, Spec, Url
 
 CALL_TIMEOUT_SECONDS = 300.0
 HUMAN_TIMEOUT_SECONDS = 7 * 86400.0
@@ -102,9 +102,7 @@ class Agent(PodSettings):
     """A container image that serves HTTP on $PORT, or that holds the handler."""
     command: Annotated[list[Annotated[str, Field(max_length=4096)]], Field(max_length=64)] = []
     """The program that serves HTTP on $PORT. With an image, it replaces the entry point."""
-    handler: (
-        Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_.]*:[A-Za-z_][A-Za-z0-9_]*$", max_length=253)] | None
-    ) = None
+    handler: HandlerName | None = None
     """A Python function or class, as `module:name`."""
     url: Url | None = None
     """A service that already runs."""

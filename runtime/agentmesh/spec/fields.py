@@ -9,6 +9,16 @@ from pydantic.alias_generators import to_camel
 
 _UNIT_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 DURATION_PATTERN = r"^([0-9]+(?:\.[0-9]+)?) ?(ms|s|m|h|d)?$"
+_AGENT_NAME = r"^[A-Za-z][A-Za-z0-9_-]*$"
+_MESH_NAME = r"^[a-z]([a-z0-9-]*[a-z0-9])?$"
+_VARIABLE = r"^[A-Za-z_][A-Za-z0-9_]*$"
+_HANDLER = r"^[A-Za-z_][A-Za-z0-9_.]*:[A-Za-z_][A-Za-z0-9_]*$"
+PATTERN_ADVICE = {
+    _AGENT_NAME: "start with a letter, and use only A-Z, a-z, digits, _ and -",
+    _MESH_NAME: "start with a letter, and use only a-z, digits and inner hyphens",
+    _VARIABLE: "give the name of an environment variable, not its value",
+    _HANDLER: "write module:function, as in desk:triage for triage() in desk.py",
+}
 
 
 class Spec(BaseModel):
@@ -34,18 +44,23 @@ def _seconds(value: object) -> object:
 
 
 def _http_url(value: str) -> str:
-    parts = urlsplit(value)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+    try:
+        parts = urlsplit(value)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:  # Its message would repeat part of the URL, which may be a password.
+        valid = False
+    if not valid or any(map(str.isspace, value)):
         raise ValueError("not a URL; write it as http://host:port/path")
     if parts.username or parts.password:
-        raise ValueError("a URL is stored with the mesh, so it cannot hold credentials; use a token")
+        raise ValueError("a URL with credentials, which would be stored with the mesh; name a token instead")
     return value
 
 
 Duration = Annotated[float, Field(gt=0, le=3650 * 86400), BeforeValidator(_seconds)]
 Url = Annotated[str, Field(max_length=2048), AfterValidator(_http_url)]
-AgentName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]*$", max_length=63)]
-MeshName = Annotated[str, Field(pattern=r"^[a-z]([a-z0-9-]*[a-z0-9])?$", max_length=40)]
+AgentName = Annotated[str, Field(pattern=_AGENT_NAME, max_length=63)]
+MeshName = Annotated[str, Field(pattern=_MESH_NAME, max_length=40)]
+HandlerName = Annotated[str, Field(pattern=_HANDLER, max_length=253)]
 ShortText = Annotated[str, Field(max_length=253)]
 Prose = Annotated[str, Field(max_length=32_768)]
 
@@ -62,7 +77,7 @@ class SecretKey(Spec):
 class Credential(Spec):
     """Where a secret value is found. The value itself is never part of a mesh."""
 
-    env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=253)]
+    env: Annotated[str, Field(pattern=_VARIABLE, max_length=253)]
     """The environment variable that holds it."""
     secret: SecretKey | None = None
     """On Kubernetes, the Secret that fills that variable."""
