@@ -162,7 +162,8 @@ def _conclude(draft: Draft, canceled: bool) -> None:
         return
     open_rounds = [(name, r) for name, gate in state.gates.items() for r in gate.rounds.values() if r.phase != "failed"]
     if not state.replied and not state.error:
-        state.replied = not any(holder.holds_reply for holder in (*state.active.values(), *(r for _, r in open_rounds)))
+        held = any(step.holds_reply for step in state.active.values())
+        state.replied = not (held or any(round_.holds_reply for _, round_ in open_rounds))
     humans = draft.plan.topology.humans
     needs_person = (
         bool(humans)

@@ -102,7 +102,7 @@ class Stuck(_Tagged, frozen=True):
 
 
 class Resolved(_Tagged, frozen=True):
-    """How an escalation ended. `action` is what was done; `reason` says why, if the manager asked for something else."""
+    """How an escalation ended. `action` is what was done; `reason` says why, if the manager asked for another."""
 
     action: Action
     step: int | None = None

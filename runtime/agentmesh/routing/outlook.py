@@ -1,4 +1,4 @@
-"""What a gate's oldest round should do now, judged by asking what can still reach it. Nothing here changes the state."""
+"""What a gate's oldest round should do now, judged by what can still reach it. Nothing here changes the state."""
 
 from collections.abc import Container, Iterator
 from typing import Literal, NamedTuple
