@@ -74,7 +74,7 @@ def retry_run(draft: Draft) -> None:
     """Make every failed step again, and reopen the rounds that failed for want of them."""
     state = draft.state
     failures = list(state.failures)
-    state.error, state.failures, state.ended_at = None, (), None
+    state.error, state.failures, state.replied, state.ended_at = None, (), False, None
     for name, gate in state.gates.items():
         for round_ in gate.rounds.values():
             failures += round_.failures
