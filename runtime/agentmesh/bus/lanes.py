@@ -1,0 +1,148 @@
+"""Takes an agent's keyed steps: each key's in order, different keys side by side.
+
+Every replica reads the agent's keyed messages and keeps those whose partition it holds. A message is deleted once
+its step is recorded. Whoever gains a partition reads again from the oldest message, so order never rests on the
+lease: that only keeps two replicas from making the same call.
+"""
+
+import asyncio
+import zlib
+from collections import Counter, deque
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+from agentmesh.bus.connection import Bus, persist
+from agentmesh.bus.errors import Unreadable
+from agentmesh.bus.formats import Envelope, decode
+from agentmesh.bus.leases import Leases
+from agentmesh.bus.queue import Handler, Taken
+from agentmesh.bus.store import Stored
+from agentmesh.bus.streams import Stream
+from agentmesh.bus.tail import tail
+from agentmesh.tasks import Tasks
+
+PARTITIONS = 256
+_BUFFER_BYTES = 4 * 2**20
+"""Beyond this, a waiting message is kept as its sequence and read again at its turn."""
+
+
+class _Waiting(NamedTuple):
+    seq: int
+    data: bytes | None
+    deliveries: int
+    may_be_done: bool
+
+
+@dataclass(slots=True)
+class _Lane:
+    partition: int
+    newest: int = 0
+    waiting: deque[_Waiting] = field(default_factory=deque)
+
+
+class Lanes:
+    def __init__(self, bus: Bus, agent: str, handle: Handler) -> None:
+        self._bus = bus
+        self._agent = agent
+        self._handle = handle
+        self._lanes: dict[str, _Lane] = {}
+        self._busy: Counter[int] = Counter()
+        self._buffered_bytes = 0
+        self._reading: set[int] = set()
+        """Partitions of which this reading has passed over no message."""
+        self._orphans: set[int] = set()
+        self._leases = Leases(bus, agent, PARTITIONS, self._read_again, lambda partition: self._busy[partition] > 0)
+        self._reader: asyncio.Task[None] | None = None
+        self._work, self._readers = Tasks(), Tasks()
+
+    async def open(self) -> None:
+        await self._leases.join()
+
+    async def close(self) -> None:
+        """Take no more, and finish the calls in progress."""
+        self._leases.begin_leaving()
+        await self._readers.cancel()
+        await self._work.finish()
+        await self._leases.leave()
+
+    def _read_again(self, orphans: set[int]) -> None:
+        if self._reader:
+            self._reader.cancel()
+        self._orphans |= orphans
+        self._reading = set()
+        self._reader = self._readers.start(self._read())
+
+    async def _read(self) -> None:
+        older = await persist(partial(self._bus.store.last_seq, Stream.KEYED))
+        self._reading = set(filter(self._leases.holds, range(PARTITIONS)))
+        async with aclosing(tail(self._bus, Stream.KEYED, self._agent, 0, eager=True)) as batches:
+            async for batch in batches:
+                if self._reader is not asyncio.current_task():
+                    return
+                for stored in batch:
+                    self._line_up(stored, is_old=stored.seq <= older)
+                if not batch or batch[-1].seq > older:
+                    self._orphans.clear()
+
+    def _line_up(self, stored: Stored, is_old: bool) -> None:
+        key = _key_of(stored.data)
+        partition = zlib.crc32(key.encode()) % PARTITIONS
+        if not self._serves(partition):
+            return
+        lane, deliveries = self._lanes.get(key), 1
+        if lane is None:
+            lane = self._lanes[key] = _Lane(partition)
+            self._busy[partition] += 1
+            self._work.start(self._work_through(key, lane))
+            # A dead holder can only have been at work on a key's oldest message.
+            deliveries += is_old and partition in self._orphans
+        if stored.seq > lane.newest:
+            data = stored.data if self._buffered_bytes < _BUFFER_BYTES else None
+            self._buffered_bytes += len(data or b"")
+            lane.newest = stored.seq
+            lane.waiting.append(_Waiting(stored.seq, data, deliveries, is_old))
+
+    def _serves(self, partition: int) -> bool:
+        if not self._leases.holds(partition):
+            self._reading.discard(partition)
+        return partition in self._reading
+
+    async def _work_through(self, key: str, lane: _Lane) -> None:
+        try:
+            while lane.waiting and self._leases.holds(lane.partition):
+                again_in = await self._work_on(lane.waiting[0])
+                if again_in is None:
+                    self._buffered_bytes -= len(lane.waiting.popleft().data or b"")
+                else:
+                    lane.waiting[0] = lane.waiting[0]._replace(may_be_done=True)
+                    await asyncio.sleep(max(again_in, 0.05))
+        finally:
+            if lane.waiting:
+                self._buffered_bytes -= sum(len(waiting.data or b"") for waiting in lane.waiting)
+                self._reading.discard(lane.partition)
+            del self._lanes[key]
+            self._busy[lane.partition] -= 1
+            self._leases.note_idle()
+
+    async def _work_on(self, waiting: _Waiting) -> float | None:
+        store, data = self._bus.store, waiting.data
+        if data is None:
+            stored = await persist(partial(store.at, Stream.KEYED, waiting.seq))
+            if stored is None:
+                return None
+            data = stored.data
+        again_in = await self._handle(Taken(data, waiting.deliveries, waiting.may_be_done))
+        if again_in is None:
+            await persist(partial(store.delete, Stream.KEYED, waiting.seq))
+        return again_in
+
+
+def _key_of(data: bytes) -> str:
+    """Junk goes to the lane of the empty key, where the handler disposes of it."""
+    try:
+        envelope = decode(data, Envelope)
+        return envelope.state.active[envelope.step].key or ""
+    except (Unreadable, KeyError):
+        return ""

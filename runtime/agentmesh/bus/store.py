@@ -1,0 +1,155 @@
+"""JetStream's API, as far as we use it: only what NATS 2.9 has. Keys are subjects without the stream's prefix."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from msgspec import Struct, json
+
+from agentmesh.bus.errors import BusError, BusUnavailable, Conflict, NotFound, NotProvisioned, StoreFull
+from agentmesh.bus.streams import Stream, stream_name
+
+_ERRORS: dict[int, type[BusError]] = {
+    10071: Conflict,
+    10164: Conflict,
+    10037: NotFound,
+    10014: NotFound,
+    10043: NotFound,
+    10057: NotFound,
+    10059: NotProvisioned,
+    10002: StoreFull,
+    10023: StoreFull,
+    10047: StoreFull,
+    10077: StoreFull,
+    10158: BusUnavailable,
+}
+
+
+class Stored(NamedTuple):
+    seq: int
+    key: str
+    data: bytes
+    at: float
+
+
+class _Error(Struct):
+    code: int
+    err_code: int = 0
+    description: str = ""
+
+    def exception(self) -> BusError:
+        return _ERRORS.get(self.err_code, BusUnavailable if self.code >= 500 else BusError)(self.description)
+
+
+class _Message(Struct):
+    subject: str
+    seq: int
+    time: datetime
+    data: bytes = b""
+
+
+class _Reply(Struct):
+    error: _Error | None = None
+    seq: int = 0
+    message: _Message | None = None
+
+
+_decode_reply = json.Decoder(_Reply).decode
+
+
+class Store:
+    def __init__(self, scope: str, request: Callable[[str, bytes, dict[str, str] | None], Awaitable[bytes]]) -> None:
+        self.scope = scope
+        self._request = request
+        self._prefixes = {stream: f"agentmesh.{scope}.{stream}." for stream in Stream}
+
+    def name(self, stream: Stream) -> str:
+        return stream_name(self.scope, stream)
+
+    def subject(self, stream: Stream, key: str) -> str:
+        return self._prefixes[stream] + key
+
+    async def put(self, stream: Stream, key: str, data: bytes, *, after: int | None = None, once: str = "") -> int:
+        """Store a message and return its sequence.
+
+        With `after`, only if that is the key's newest sequence (0: it has none). With `once`, only if no message with
+        that id was stored lately.
+        """
+        headers = {"Nats-Msg-Id": once} if once else None
+        if after is not None:
+            headers = {"Nats-Expected-Last-Subject-Sequence": str(after)}
+        reply = _decode_reply(await self._request(self._prefixes[stream] + key, data, headers))
+        if reply.error:
+            raise reply.error.exception()
+        if not reply.seq:
+            # A replicated NATS 2.10 can call a message a duplicate of one that it never stored.
+            raise BusUnavailable("NATS did not store the message")
+        return reply.seq
+
+    async def last(self, stream: Stream, key: str) -> Stored | None:
+        return await self._get(stream, {"last_by_subj": self.subject(stream, key)})
+
+    async def next(self, stream: Stream, key: str, after: int = 0) -> Stored | None:
+        return await self._get(stream, {"seq": after + 1, "next_by_subj": self.subject(stream, key)})
+
+    async def at(self, stream: Stream, seq: int) -> Stored | None:
+        return await self._get(stream, {"seq": seq})
+
+    async def scan(self, stream: Stream, key: str, after: int = 0) -> AsyncIterator[Stored]:
+        """The key's messages, oldest first. The key may hold wildcards."""
+        while stored := await self.next(stream, key, after):
+            yield stored
+            after = stored.seq
+
+    async def delete(self, stream: Stream, seq: int) -> None:
+        with suppress(NotFound):
+            await self.api(f"STREAM.MSG.DELETE.{self.name(stream)}", {"seq": seq, "no_erase": True})
+
+    async def purge(self, stream: Stream, key: str) -> None:
+        await self.api(f"STREAM.PURGE.{self.name(stream)}", {"filter": self.subject(stream, key)})
+
+    async def counts(self, stream: Stream, key: str = ">") -> dict[str, int]:
+        """How many messages each matching key holds."""
+        counts: dict[str, int] = {}
+        while True:
+            query = {"subjects_filter": self.subject(stream, key), "offset": len(counts)}
+            info = await self.api(f"STREAM.INFO.{self.name(stream)}", query)
+            page = info["state"].get("subjects") or {}
+            counts |= {subject.removeprefix(self._prefixes[stream]): count for subject, count in page.items()}
+            if not page or len(counts) >= info.get("total", 0):
+                return counts
+
+    async def last_seq(self, stream: Stream) -> int:
+        return int((await self.api(f"STREAM.INFO.{self.name(stream)}"))["state"]["last_seq"])
+
+    async def share_used(self) -> float:
+        """How much of the account's quota is taken; 0 if it has none."""
+        info = await self.api("INFO")
+        tiers = (info.get("tiers") or {"": info}).values()
+        return max(
+            (t["storage"] / t["limits"]["max_storage"] for t in tiers if t["limits"]["max_storage"] > 0), default=0.0
+        )
+
+    async def api(self, operation: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
+        data = await self._request(f"$JS.API.{operation}", json.encode(body) if body else b"", None)
+        answer: dict[str, Any] = json.decode(data)
+        if "error" in answer:
+            raise json.decode(json.encode(answer["error"]), type=_Error).exception()
+        return answer
+
+    async def _get(self, stream: Stream, query: dict[str, Any]) -> Stored | None:
+        # Not a direct get: a follower may answer that, with an older message than the newest.
+        reply = _decode_reply(
+            await self._request(f"$JS.API.STREAM.MSG.GET.{self.name(stream)}", json.encode(query), None)
+        )
+        if message := reply.message:
+            return Stored(
+                message.seq,
+                message.subject.removeprefix(self._prefixes[stream]),
+                message.data,
+                message.time.timestamp(),
+            )
+        if reply.error and not isinstance(error := reply.error.exception(), NotFound):
+            raise error
+        return None
