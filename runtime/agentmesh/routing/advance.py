@@ -94,7 +94,8 @@ def _is_timing(state: State, event: GateTimedOut) -> bool:
 def _started(draft: Draft) -> None:
     origin = draft.state.origin
     key = draft.session_key(origin.agent) if origin.kind == "run" else origin.key
-    draft.start_work(origin.agent, Source((Ref("", INPUT, 0),)), {}, holds_reply=True, key=key)
+    source, laps = Source((Ref("", INPUT, 0),)), draft.begin_laps(origin.agent, {})
+    draft.start(Step(draft.next_id, origin.agent, draft.now, source, key, laps, holds_reply=True))
 
 
 def _finished(draft: Draft, step: Step, event: Finished, after: int) -> None:
@@ -160,17 +161,27 @@ def _conclude(draft: Draft, canceled: bool) -> None:
         if not state.error:
             state.gates = {}
         return
-    open_rounds = [(name, r) for name, gate in state.gates.items() for r in gate.rounds.values() if r.phase != "failed"]
-    if not state.replied and not state.error:
-        held = any(step.holds_reply for step in state.active.values())
-        state.replied = not (held or any(round_.holds_reply for _, round_ in open_rounds))
-    humans = draft.plan.topology.humans
-    needs_person = (
-        bool(humans)
-        and all(step.agent in humans for step in state.active.values())
-        and not any(
-            r.due and not r.timed_out and r.phase == "open" and time_can_fire(draft.flow.gates[name], r)
-            for name, r in open_rounds
-        )
+    state.replied = state.replied or not _is_reply_held(state)
+    state.status = Status.WAITING if _needs_a_person(draft) else Status.RUNNING
+
+
+def _is_reply_held(state: State) -> bool:
+    """Work that held the reply and failed holds it to the run's end, so that the caller learns of the failure."""
+    return (
+        any(step.holds_reply for step in state.active.values())
+        or any(round_.holds_reply for gate in state.gates.values() for round_ in gate.rounds.values())
+        or any(failure.step.holds_reply for failure in state.failures)
+        or state.halted
     )
-    state.status = Status.WAITING if needs_person else Status.RUNNING
+
+
+def _needs_a_person(draft: Draft) -> bool:
+    """Only people are at work, and no gate's timeout will move the run without them."""
+    state, humans = draft.state, draft.plan.topology.humans
+    if not humans or any(step.agent not in humans for step in state.active.values()):
+        return False
+    return not any(
+        round_.due and not round_.timed_out and round_.phase == "open" and time_can_fire(draft.flow.gates[name], round_)
+        for name, gate in state.gates.items()
+        for round_ in gate.rounds.values()
+    )

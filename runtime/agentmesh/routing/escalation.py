@@ -31,8 +31,7 @@ def escalate_step(draft: Draft, failure: Failure) -> None:
     if step.turn:
         draft.lose(step.turn.router, step.laps)
     escalation = Escalation(_cause(failure), failure)
-    manager = draft.plan.mesh.manager.escalate_to
-    if not (manager and draft.start(manager, step.input, escalation=escalation, holds_reply=step.holds_reply)):
+    if not draft.start_escalation(escalation, step.input, holds_reply=step.holds_reply):
         draft.fail(escalation.error, failure)
 
 
@@ -45,8 +44,7 @@ def escalate_round(draft: Draft, name: str, round_: Round, outlook: Outlook) -> 
         [_cause(f) for f in round_.failures] or [f"{term} failed" for term in failed]
     )
     error = f"{name} waits for `{draft.flow.gates[name].wait_for.text}`, which cannot hold: {'; '.join(causes[:8])}"
-    manager = draft.plan.mesh.manager.escalate_to
-    if manager and draft.start(manager, source, escalation=Escalation(error, gate=name, lap=round_.lap)):
+    if draft.start_escalation(Escalation(error, gate=name, lap=round_.lap), source):
         round_.phase = "escalated"
     else:
         rounds.fail(draft, name, round_, error)
@@ -103,6 +101,7 @@ def _retry_round(draft: Draft, name: str, round_: Round) -> str:
     if not round_.failures and look(draft.flow, draft.state, name, round_).move == "stuck":
         return "it has no failed step to retry"
     round_.retries += 1
+    rounds.start_timer(draft, name, round_)
     _repeat(draft, list(round_.failures), round_.retries)
     return ""
 

@@ -1,5 +1,6 @@
 """The gates as one run meets them. Forks depend on where the run starts, so each start has its own `Flow`."""
 
+from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -18,15 +19,18 @@ class Way(NamedTuple):
 
 
 class GatePlan:
-    def __init__(self, topology: Topology, start: str, name: str) -> None:
+    def __init__(self, topology: Topology, start: str, name: str, forks: Mapping[str, str], has_laps: bool) -> None:
         self._topology = topology
+        self._forks = forks
+        self._before = reach(topology.paths, [start], stop={name}).keys() - {name}
         self.name = name
+        self.fork = forks[name]
+        self.has_laps = has_laps
+        """Work can come in more than one lap. If not, the gate need keep nothing for the next."""
         self.wait_for = topology.gates[name]
         self.terms = frozenset(self.wait_for.terms)
         self.approvals = self.terms & (topology.humans | topology.guarded)
         """Terms that carry a person's say: nothing stands in for them, and only a person waives them."""
-        self.fork = _fork(topology, start, name)
-        self._before = reach(topology.paths, [start], stop={name}).keys() - {name}
         self.way = lru_cache(maxsize=4096)(self._way)
 
     def is_only_behind(self, agent: str) -> bool:
@@ -35,53 +39,68 @@ class GatePlan:
 
     def _way(self, agent: str, closed: frozenset[str] = frozenset()) -> Way:
         """`closed` names other gates that have settled this work's lap: their terms get no further."""
-        paths, gates = self._topology.paths, self._topology.gates
-        if closed:
-            paths = {a: tuple(t for t in ts if t not in closed or a not in gates[t].terms) for a, ts in paths.items()}
-        ends = {self.fork, self.name}
-        onward = [target for target in paths[agent] if target not in ends]
-        ahead = reach(paths, onward, stop=ends).keys() | set(paths[agent])
-        return Way(self.terms & ((ahead - ends) | {agent}), self.name in ahead, self.fork in ahead)
+        paths, ends = self._topology.paths_stopping_at(closed), {self.fork, self.name}
+        ahead = reach(paths, (target for target in paths[agent] if target not in ends), ends).keys() | paths[agent]
+        passed = ahead - ends
+        if renewed := {gate for gate in closed if self._forks[gate] in passed}:
+            return self._way(agent, closed - renewed)
+        return Way(self.terms & (passed | {agent}), self.name in ahead, self.fork in ahead)
 
 
 class Flow:
     def __init__(self, topology: Topology, start: str) -> None:
         self._topology = topology
-        reached = reach(topology.paths, [start]) if topology.gates else {}
-        self.gates = {name: GatePlan(topology, start, name) for name in topology.gates if name in reached}
+        self._start = start
+        self._before = reach(topology.paths, [start]) if topology.gates else {}
+        self._senders: dict[str, list[str]] = {name: [] for name in self._before}
+        for sender in self._before:
+            for target in topology.paths[sender]:
+                self._senders[target].append(sender)
+        self._forks = {name: self._fork(name) for name in topology.gates if name in self._before}
+        self.gates = {name: GatePlan(topology, start, name, self._forks, self._has_laps(name)) for name in self._forks}
         self.laps_begun_by: dict[str, list[str]] = {}
-        self.gates_naming: dict[str, list[str]] = {}
+        self.may_stand_in_at: dict[str, list[str]] = {}
         for name, gate in self.gates.items():
             for agent in (gate.fork, name):
                 self.laps_begun_by.setdefault(agent, []).append(name)
-            for term in gate.terms:
-                self.gates_naming.setdefault(term, []).append(name)
+            for term in gate.terms - gate.approvals if gate.has_laps else ():
+                self.may_stand_in_at.setdefault(term, []).append(name)
         self.gates_absorbing = cache(self._gates_absorbing)
+
+    def _fork(self, target: str) -> str:
+        """The last agent that every path from the start to the target passes."""
+        agent = self._before[target]
+        while agent is not None and agent != self._start:
+            if target not in reach(self._topology.paths, [self._start], stop={agent}):
+                return agent
+            agent = self._before[agent]
+        return self._start
+
+    def _has_laps(self, gate: str) -> bool:
+        """Whether the gate's target lies on a loop, or its fork can run twice."""
+        paths, gates = self._topology.paths, self._topology.gates
+        if gate in reach(paths, paths[gate]):
+            return True
+        agent = self._forks[gate]
+        while agent != self._start:
+            senders = self._senders[agent]
+            if agent in gates and set(senders).issubset(gates[agent].terms) and agent not in reach(paths, paths[agent]):
+                agent = self._forks[agent]
+            elif len(senders) == 1 and agent not in self._topology.rosters[senders[0]]:
+                agent = senders[0]
+            else:
+                return True
+        return bool(self._senders[agent])
 
     def _gates_absorbing(self, agent: str) -> tuple[str, ...]:
         """The gates that decide about a failure here. None do, unless every onward path enters one as a term."""
-        paths = self._topology.paths
-        deciding = set(self.gates)
+        paths, deciding = self._topology.paths, set(self.gates)
         while True:
-            unabsorbed = {
-                a: tuple(t for t in ts if t not in deciding or a not in self.gates[t].terms) for a, ts in paths.items()
-            }
-            passed = reach(unabsorbed, [agent])
+            passed = reach(self._topology.paths_stopping_at(deciding), [agent])
             too_late = {name for name in deciding if name in passed or self.gates[name].fork in passed}
             if not too_late:
                 break
             deciding -= too_late
-        if not all(paths[a] for a in passed):
+        if not all(paths[name] for name in passed):
             return ()
-        return tuple(sorted({target for a in passed for target in paths[a] if target in deciding}))
-
-
-def _fork(topology: Topology, start: str, target: str) -> str:
-    """The last agent that every path from the start to the target passes."""
-    before = reach(topology.paths, [start])
-    agent = before[target]
-    while agent is not None and agent != start:
-        if target not in reach(topology.paths, [start], stop={agent}):
-            return agent
-        agent = before[agent]
-    return start
+        return tuple(sorted({target for name in passed for target in paths[name] if target in deciding}))

@@ -132,7 +132,12 @@ def _decide(agent: AgentPlan, output: dict[str, Any], reading: Reading, values: 
 def _skip_failing(plan: Plan, source: str, decisions: list[Decision], given: Circumstances) -> list[Decision]:
     rates, routing = given.rates.get(source, {}), plan.mesh.manager.routing
     matching = {d.agent: rates.get(d.agent) for d in decisions if d.verdict == "taken"}
-    skipped = learning.skipped(matching, plan.agent(source).unskippable, routing, given.random)
+    failing = learning.skipped(matching, plan.agent(source).unskippable, routing, given.random)
+    # A gate may do without either of two routes but not without both, so the worst are given up first.
+    skipped: frozenset[str] = frozenset()
+    for target in sorted(failing, key=lambda target: (rates[target].ratio, target)):
+        if not plan.gate_requires(source, skipped | {target}):
+            skipped |= {target}
     reason = f"its success rate is below the threshold of {routing.confidence_threshold:g}"
     return [
         replace(d, verdict="skipped", rate=rates[d.agent].ratio, reason=reason)

@@ -17,7 +17,7 @@ def hand_on(
         _hand_off(draft, step, result, decisions[0])
         return
     is_specialist = step.turn is not None and step.turn.router != step.agent
-    draft.outdate(step.agent)
+    draft.outdate(step.agent, step.laps)
     if state.origin.session_id and not proceeding:
         draft.effects.append(Remember(result))
     if step.holds_reply and not is_specialist:
@@ -25,17 +25,16 @@ def hand_on(
     taken = _take_routes(draft, step, result, decisions)
     if is_specialist:
         _return_to_router(draft, step, result)
-    errors = (
-        "" if proceeding else "; ".join([f"`{d.condition}`: {d.reason}" for d in decisions if d.verdict == "error"][:3])
-    )
     if spec.narration and not proceeding and state.origin.kind != "send":
-        draft.start(step.agent, step.input, laps=step.laps, narration=Narration(step, result, taken, errors))
+        narration = Narration(step, result, taken, _unevaluated(decisions))
+        draft.start(Step(draft.next_id, step.agent, draft.now, step.input, laps=step.laps, narration=narration))
     elif not taken and not is_specialist:
-        _end_branch(draft, step, result, errors)
+        _end_branch(draft, step, result, "" if proceeding else _unevaluated(decisions))
 
 
 def narrated(draft: Draft, narration: Narration, decisions: tuple[Decision, ...]) -> None:
-    added = _take_routes(draft, narration.of, narration.result, decisions)
+    open_to_it = set(draft.plan.topology.narration_targets(narration.of.agent)).difference(narration.taken)
+    added = _take_routes(draft, narration.of, narration.result, tuple(d for d in decisions if d.agent in open_to_it))
     if not (added or was_taken(narration)):
         _end_branch(draft, narration.of, narration.result, narration.unevaluated)
 
@@ -59,8 +58,12 @@ def _take_routes(draft: Draft, step: Step, result: Ref, decisions: tuple[Decisio
         if target in draft.flow.gates:
             rounds.arrive(draft, target, result, step.laps, holds_reply, reviewed)
         else:
-            draft.start_work(target, source, step.laps, holds_reply=holds_reply, routed=True, reviewed=reviewed)
+            draft.start_work(target, source, step.laps, holds_reply=holds_reply, reviewed=reviewed)
     return tuple(immediate)
+
+
+def _unevaluated(decisions: tuple[Decision, ...]) -> str:
+    return "; ".join([f"`{d.condition}`: {d.reason}" for d in decisions if d.verdict == "error"][:3])
 
 
 def _end_branch(draft: Draft, step: Step, result: Ref, unevaluated: str) -> None:
@@ -80,9 +83,7 @@ def _hand_off(draft: Draft, step: Step, message: Ref, decision: Decision) -> Non
         return
     before = step.turn or Turn(step.agent, step.input, ())
     turn = Turn(step.agent, before.opening, (*before.said, message))
-    draft.start_work(
-        decision.agent, Source((message,)), step.laps, holds_reply=step.holds_reply, routed=True, turn=turn
-    )
+    draft.start_work(decision.agent, Source((message,)), step.laps, holds_reply=step.holds_reply, turn=turn)
 
 
 def _return_to_router(draft: Draft, step: Step, answer: Ref) -> None:
@@ -90,11 +91,5 @@ def _return_to_router(draft: Draft, step: Step, answer: Ref) -> None:
     router = step.turn.router
     turn = Turn(router, step.turn.opening, (*step.turn.said, answer))
     # Not `start_work`: a router's turns are one lap.
-    draft.start(
-        router,
-        Source((answer,)),
-        key=draft.session_key(router),
-        laps=step.laps,
-        holds_reply=step.holds_reply,
-        turn=turn,
-    )
+    source, key = Source((answer,)), draft.session_key(router)
+    draft.start(Step(draft.next_id, router, draft.now, source, key, step.laps, step.holds_reply, turn=turn))

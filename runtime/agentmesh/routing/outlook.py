@@ -1,80 +1,59 @@
-"""What a gate's oldest round should do now, judged by what can still reach it. Nothing here changes the state."""
+"""What a gate's oldest round should do now, given its `Traffic`. Nothing here changes the state: `rounds` does."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Set
 from typing import Literal, NamedTuple
 
 from agentmesh.routing.flow import Flow, GatePlan
-from agentmesh.routing.state import Arrival, Gate, Laps, Round, State, Step
+from agentmesh.routing.state import Arrival, Gate, Round, State
 from agentmesh.routing.topology import reach
+from agentmesh.routing.traffic import Traffic
 
 Move = Literal["fire", "time out", "wait", "give way", "stuck"]
-_NONE: frozenset[str] = frozenset()
-
-
-class Place(NamedTuple):
-    """Somewhere that the run's work stands, and from where more may come."""
-
-    agent: str
-    laps: Laps
-    is_round: bool = False
 
 
 class Outlook(NamedTuple):
     move: Move
-    coming: frozenset[str]
+    coming: Set[str]
     """Missing terms that are on their way."""
     stand_ins: dict[str, Arrival]
-    waits_on: list[Place]
+    waits_on: Set[str] = frozenset()
+    """Other gates, and STEP for any active step."""
 
 
-class _Traffic(NamedTuple):
-    coming: frozenset[str]
-    this_lap: list[Place]
-    earlier: list[Place]
-    later: list[Place]
+Due = tuple[str, Round, Outlook]
 
 
-def next_move(flow: Flow, state: State) -> tuple[str, Round, Outlook] | None:
+def next_move(flow: Flow, state: State) -> Due | None:
     """The first move that is due at any gate."""
-    heads = {name: head for name in sorted(state.gates) if (head := _oldest(state.gates[name]))}
-    waits: dict[str, list[Place]] = {}
-    for name, round_ in heads.items():
-        if round_.phase == "open":
+    waiting: dict[str, Due] = {}
+    for name in sorted(state.gates):
+        round_ = _oldest(state.gates[name])
+        if round_ and round_.phase == "open":
             outlook = look(flow, state, name, round_)
             if outlook.move != "wait":
                 return name, round_, outlook
-            waits[name] = outlook.waits_on
-    stalled, knot = _stalled(waits)
-    moves = [(name, heads[name], look(flow, state, name, heads[name], ignoring=stalled)) for name in knot]
-    due = [move for move in moves if move[2].move != "wait"]
-    return min(due, key=lambda move: move[2].move not in ("fire", "time out"), default=None)
+            waiting[name] = name, round_, outlook
+    return _untie(flow, state, waiting) if len(waiting) > 1 else None
 
 
 def look(flow: Flow, state: State, name: str, round_: Round, ignoring: Container[str] = ()) -> Outlook:
     plan, gate = flow.gates[name], state.gates[name]
-    present = {*round_.arrivals, *round_.waived}
-    missing = plan.terms - present
-    traffic = _traffic(flow, state, plan, round_.lap, missing, ignoring)
-    coming = traffic.coming
-    spare = {
-        term: arrival
-        for term, arrival in gate.stand_ins.items()
-        if arrival.lap < round_.lap and term in missing and gate.lost.get(term, 0) <= arrival.lap
-    }
+    traffic = Traffic(flow, state, name, round_, ignoring)
+    coming, present = traffic.coming, {*round_.arrivals, *round_.waived}
+    spare = _spare(gate, round_, traffic.missing)
     stand_ins = {} if coming else spare
-    # An arrival that is no term opens nothing while a term may still come.
-    begun = bool(present) and not (coming and missing == plan.terms)
-    if (
-        begun
-        and not traffic.earlier
-        and not coming & plan.wait_for.optional
-        and plan.wait_for.holds({*present, *stand_ins})
-    ):
-        return Outlook("fire", coming, stand_ins, [])
-    if time_can_fire(plan, round_) and round_.timed_out:
-        return Outlook("time out", coming, stand_ins, [])
-    if traffic.earlier or (coming and plan.wait_for.holds({*present, *coming, *spare})):
-        return Outlook("wait", coming, stand_ins, traffic.earlier + traffic.this_lap)
+    # An arrival that is no term fires nothing while a term may still come.
+    has_begun = bool(present) and not (coming and traffic.missing == plan.terms)
+    is_complete = has_begun and coming.isdisjoint(plan.wait_for.optional) and not traffic.earlier
+    if is_complete and plan.wait_for.holds(present.union(stand_ins)):
+        return Outlook("fire", coming, stand_ins)
+    if round_.timed_out and time_can_fire(plan, round_):
+        return Outlook("time out", coming, stand_ins)
+    if traffic.earlier or (coming and plan.wait_for.holds(present.union(coming, spare))):
+        return Outlook("wait", coming, spare, traffic.earlier | traffic.this_lap)
+    belated = {term for term in traffic.belated if gate.lost.get(term, 0) <= gate.settled}
+    if belated and (present or coming) and plan.wait_for.holds(present.union(coming, spare, belated)):
+        return Outlook("wait", coming, spare, traffic.settled | traffic.this_lap)
     # It cannot hold. What is still coming is waited for only if a later round could use it.
     if max(gate.rounds) > round_.lap:
         return Outlook("wait" if coming else "give way", coming, spare, traffic.this_lap)
@@ -83,83 +62,33 @@ def look(flow: Flow, state: State, name: str, round_: Round, ignoring: Container
 
 def time_can_fire(plan: GatePlan, round_: Round) -> bool:
     """A timeout never takes the place of a person."""
-    return bool(round_.arrivals) and plan.wait_for.holds(
-        {*round_.arrivals, *round_.waived, *plan.terms - plan.approvals}
-    )
-
-
-def _traffic(
-    flow: Flow, state: State, plan: GatePlan, lap: int, missing: frozenset[str], ignoring: Container[str]
-) -> _Traffic:
-    name, settled = plan.name, state.gates[plan.name].settled
-    others = [other for other, gate in state.gates.items() if other != name and _may_be_closed(gate)]
-    coming: set[str] = set()
-    this_lap, earlier, later = [], [], []
-    for place in _places(state):
-        if place.is_round and (place.agent == name or place.agent in ignoring):
-            continue
-        if place.is_round and place.agent == plan.fork:
-            later.append(place)
-            continue
-        way = plan.way(place.agent, _closed(flow, state, others, place) if others else _NONE)
-        theirs = place.laps.get(name, 0)
-        if theirs == lap and not way.terms.isdisjoint(missing):
-            coming |= way.terms
-            this_lap.append(place)
-        elif settled < theirs < lap and way.leads_in:
-            earlier.append(place)
-        if way.renews or (theirs > lap and way.leads_in):
-            later.append(place)
-    return _Traffic(missing & coming, this_lap, earlier, later)
-
-
-def _places(state: State) -> Iterator[Place]:
-    for step in state.active.values():
-        for work in _work_behind(state, step) if step.escalation else (step,):
-            yield Place(work.agent, work.laps)
-            if work.turn:
-                yield Place(work.turn.router, work.laps)
-    for name, gate in state.gates.items():
-        for round_ in gate.rounds.values():
-            if round_.phase != "failed":
-                yield Place(name, round_.laps, is_round=True)
-
-
-def _work_behind(state: State, step: Step) -> list[Step]:
-    """The failed steps that an escalation may yet revive."""
-    assert step.escalation
-    if step.escalation.failure:
-        return [step.escalation.failure.step]
-    assert step.escalation.gate
-    return [failure.step for failure in state.gates[step.escalation.gate].rounds[step.escalation.lap].failures]
-
-
-def _may_be_closed(gate: Gate) -> bool:
-    return gate.settled > 0 or any(round_.phase == "failed" for round_ in gate.rounds.values())
-
-
-def _closed(flow: Flow, state: State, gates: list[str], place: Place) -> frozenset[str]:
-    """The gates that would drop what this work brings them."""
-
-    def drops(name: str) -> bool:
-        plan, gate, lap = flow.gates[name], state.gates[name], place.laps.get(name)
-        if lap is None or (place.is_round and place.agent == plan.fork) or plan.way(place.agent).renews:
-            return False
-        return lap <= gate.settled or (lap in gate.rounds and gate.rounds[lap].phase == "failed")
-
-    return frozenset(filter(drops, gates))
+    impersonal = plan.terms - plan.approvals
+    return bool(round_.arrivals) and plan.wait_for.holds(impersonal.union(round_.arrivals, round_.waived))
 
 
 def _oldest(gate: Gate) -> Round | None:
-    return min((r for r in gate.rounds.values() if r.phase != "failed"), key=lambda r: r.lap, default=None)
+    laps = [lap for lap, round_ in gate.rounds.items() if round_.phase != "failed"]
+    return gate.rounds[min(laps)] if laps else None
 
 
-def _stalled(waits: dict[str, list[Place]]) -> tuple[set[str], list[str]]:
-    """The gates that no step's end can move, and among them those that wait only on each other."""
-    moving = {name for name, places in waits.items() if any(not p.is_round or p.agent not in waits for p in places)}
-    if len(moving) == len(waits):
-        return set(), []
-    edges = {name: tuple(place.agent for place in places) for name, places in waits.items() if name not in moving}
-    ahead = {name: reach(edges, [name]) for name in edges}
-    stalled = {name for name in edges if moving.isdisjoint(ahead[name])}
-    return stalled, [name for name in sorted(stalled) if all(name in ahead[other] for other in ahead[name])]
+def _spare(gate: Gate, round_: Round, missing: Set[str]) -> dict[str, Arrival]:
+    """Arrivals of earlier laps that can stand in for missing terms."""
+    return {
+        term: arrival
+        for term, arrival in gate.stand_ins.items()
+        if term in missing and gate.lost.get(term, 0) <= arrival.lap < round_.lap
+    }
+
+
+def _untie(flow: Flow, state: State, waiting: dict[str, Due]) -> Due | None:
+    """Gates that wait only on each other would wait for ever, so one moves as if the others were not there."""
+    waits_on = {name: tuple(outlook.waits_on) for name, (_, _, outlook) in waiting.items()}
+    ahead = {name: reach(waits_on, [name]).keys() for name in waiting}
+    stalled = {name for name in waiting if ahead[name] <= waiting.keys()}
+    moves = [
+        (name, round_, look(flow, state, name, round_, ignoring=stalled))
+        for name, round_, _ in waiting.values()
+        if name in stalled and all(name in ahead[other] for other in ahead[name])
+    ]
+    due = [move for move in moves if move[2].move != "wait"]
+    return min(due, key=lambda move: move[2].move not in ("fire", "time out"), default=None)

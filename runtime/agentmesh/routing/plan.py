@@ -1,11 +1,11 @@
 """A mesh compiled for running. Each part is compiled once, when it is first needed."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from agentmesh.routing.conditions import Condition, compile_condition
 from agentmesh.routing.flow import Flow
-from agentmesh.routing.topology import Topology, reach
+from agentmesh.routing.topology import Topology
 from agentmesh.routing.yields import Contract
 from agentmesh.spec.agent import Agent, Kind, Route
 from agentmesh.spec.mesh import Mesh
@@ -17,7 +17,7 @@ class AgentPlan(NamedTuple):
     contract: Contract
     routes: tuple[tuple[Route, Condition], ...]
     unskippable: frozenset[str]
-    """Targets that learning leaves alone."""
+    """Targets that learning leaves alone, beside those that a gate requires."""
 
 
 class Plan:
@@ -29,6 +29,7 @@ class Plan:
         self.topology = Topology(mesh)
         self.agent = cache(self._agent)
         self.flow = cache(lambda start: Flow(self.topology, start))
+        self.gate_requires = lru_cache(maxsize=4096)(self.topology.gate_requires)
 
     def _agent(self, name: str) -> AgentPlan:
         spec = self.mesh.agents[name]
@@ -37,21 +38,5 @@ class Plan:
             kind=spec.kind,
             contract=Contract({"message": "string"} if spec.router else spec.yields),
             routes=tuple((route, compile_condition(route.condition)) for route in spec.can_call),
-            unskippable=frozenset(
-                route.agent
-                for route in spec.can_call
-                if route.pinned or route.agent in self.topology.humans or self._gate_requires(name, route.agent)
-            ),
+            unskippable=frozenset(r.agent for r in spec.can_call if r.pinned or r.agent in self.topology.humans),
         )
-
-    def _gate_requires(self, source: str, target: str) -> bool:
-        """Without this route, some gate that the source's other work may open could not hold."""
-        routes, gates = self.topology.routes, self.topology.gates
-        if target in gates and not gates[target].holds(set(gates[target].terms) - {source}):
-            return True
-        if not gates:
-            return False
-        cut = {**routes, source: tuple(other for other in routes[source] if other != target)}
-        lost = reach(routes, [source]).keys() - reach(cut, [source]).keys()
-        fed_from_elsewhere = {name: gate for name, gate in gates.items() if not lost.issuperset(gate.terms)}
-        return any(not gate.holds(set(gate.terms) - lost) for gate in fed_from_elsewhere.values())

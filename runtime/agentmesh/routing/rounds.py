@@ -24,8 +24,11 @@ def arrive(draft: Draft, name: str, result: Ref, laps: Laps, holds_reply: bool, 
     arrival = Arrival(result, laps[name], reviewed)
     if sender not in plan.terms and (arrival.lap == gate.fired or plan.is_only_behind(sender)):
         _note(draft, name, "dispatched", arrival)
-        draft.start_work(name, Source((result,)), laps, holds_reply=holds_reply, routed=True, reviewed=reviewed)
+        draft.start_work(name, Source((result,)), laps, holds_reply=holds_reply, reviewed=reviewed)
         return
+    # Also if it is late for its own lap: it is still the term's newest work.
+    if name in draft.flow.may_stand_in_at.get(sender, ()) and arrival.lap >= gate.ran[sender]:
+        gate.stand_ins[sender] = arrival
     if arrival.lap <= gate.settled:
         _note(draft, name, "dropped", arrival)
         return
@@ -35,8 +38,6 @@ def arrive(draft: Draft, name: str, result: Ref, laps: Laps, holds_reply: bool, 
     round_.arrivals[sender] = arrival
     # A failed round keeps what arrives, for the day that the run is retried.
     _note(draft, name, "dropped" if round_.phase == "failed" else "banked", arrival)
-    if sender in plan.terms and sender not in plan.approvals:
-        gate.stand_ins[sender] = arrival
 
 
 def take_failure(draft: Draft, name: str, failure: Failure) -> None:
@@ -52,16 +53,9 @@ def take_failure(draft: Draft, name: str, failure: Failure) -> None:
 
 
 def fire(draft: Draft, name: str, round_: Round, outlook: Outlook) -> None:
-    arrivals = outlook.stand_ins | round_.arrivals
-    step = draft.start_work(
-        name,
-        joined(draft, name, round_, outlook),
-        round_.laps,
-        holds_reply=round_.holds_reply,
-        routed=True,
-        reviewed=next((arrival.reviewed for arrival in arrivals.values() if arrival.reviewed), None),
-    )
-    if step is None:
+    source, step = joined(draft, name, round_, outlook), draft.next_id
+    reviewed = next((arrival.reviewed for arrival in round_.arrivals.values() if arrival.reviewed), None)
+    if not draft.start_work(name, source, round_.laps, holds_reply=round_.holds_reply, reviewed=reviewed):
         fail(draft, name, round_, "")
         return
     _settle(draft, name, round_)
@@ -70,7 +64,7 @@ def fire(draft: Draft, name: str, round_: Round, outlook: Outlook) -> None:
         Fired(
             name,
             round_.lap,
-            step.id,
+            step,
             "timeout" if outlook.move == "time out" else "proceed" if round_.waived else "held",
             consumed=tuple(arrival.result.step for arrival in round_.arrivals.values()),
             stood_in=tuple(arrival.result.step for arrival in outlook.stand_ins.values()),
@@ -84,7 +78,8 @@ def give_way(draft: Draft, name: str, round_: Round) -> None:
     _settle(draft, name, round_)
     _note(draft, name, "superseded", *round_.arrivals.values())
     later = draft.gate(name).rounds[min(draft.gate(name).rounds)]
-    later.failures += round_.failures
+    # Only each agent's newest, or a loop in which one branch keeps failing would pile them up.
+    later.failures = tuple({failure.step.agent: failure for failure in round_.failures + later.failures}.values())
     later.holds_reply |= round_.holds_reply
 
 
@@ -100,9 +95,15 @@ def fail(draft: Draft, name: str, round_: Round, error: str) -> None:
 
 
 def reopen(draft: Draft, name: str, round_: Round) -> None:
-    round_.phase, round_.retries, round_.timed_out = "open", 0, False
+    round_.phase, round_.retries = "open", 0
     _note(draft, name, "banked", *round_.arrivals.values())
-    _start_timer(draft, name, round_)
+    start_timer(draft, name, round_)
+
+
+def start_timer(draft: Draft, name: str, round_: Round) -> None:
+    if seconds := draft.plan.agent(name).spec.wait_for_timeout:
+        round_.due, round_.timed_out = draft.now + seconds, False
+        draft.effects.append(Timer(seconds, GateTimedOut(name, round_.lap, at=round_.due)))
 
 
 def joined(draft: Draft, name: str, round_: Round, outlook: Outlook) -> Source:
@@ -124,18 +125,12 @@ def _enter(draft: Draft, name: str, lap: int, laps: Laps, holds_reply: bool) -> 
     rounds = draft.gate(name).rounds
     if lap not in rounds:
         rounds[lap] = Round(lap, laps)
-        _start_timer(draft, name, rounds[lap])
+        start_timer(draft, name, rounds[lap])
     round_ = rounds[lap]
     if laps != round_.laps:
         round_.laps = round_.laps | {g: max(theirs, round_.laps.get(g, 0)) for g, theirs in laps.items()}
     round_.holds_reply |= holds_reply
     return round_
-
-
-def _start_timer(draft: Draft, name: str, round_: Round) -> None:
-    if seconds := draft.plan.agent(name).spec.wait_for_timeout:
-        round_.due = draft.now + seconds
-        draft.effects.append(Timer(seconds, GateTimedOut(name, round_.lap, at=round_.due)))
 
 
 def _settle(draft: Draft, name: str, round_: Round) -> None:

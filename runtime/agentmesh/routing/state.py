@@ -190,6 +190,8 @@ class Gate(Struct, omit_defaults=True):
     stand_ins: dict[str, Arrival] = {}
     lost: dict[str, int] = {}
     """For each term that lost a step to failure, the last lap in which it did."""
+    ran: dict[str, int] = {}
+    """For each term that may stand in, the last lap in which it ran."""
 
 
 class State(Struct, omit_defaults=True):

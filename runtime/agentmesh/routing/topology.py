@@ -1,6 +1,6 @@
 """The shape of a mesh: who can reach whom, where runs enter, and who stands behind a person."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from functools import cached_property
 
 from agentmesh.routing.wait_for import WaitFor, parse_wait_for
@@ -35,6 +35,10 @@ class Topology:
             name: tuple(dict.fromkeys(route.agent for route in agent.can_call if route.agent in agents))
             for name, agent in agents.items()
         }
+        self.rosters: dict[str, tuple[str, ...]] = {
+            name: tuple(member for member in agent.router.agents if member in agents) if agent.router else ()
+            for name, agent in agents.items()
+        }
         self.gates: dict[str, WaitFor] = {
             name: parse_wait_for(agent.wait_for) for name, agent in agents.items() if agent.wait_for
         }
@@ -44,7 +48,7 @@ class Topology:
     def entry(self) -> str | None:
         if self._mesh.entry or len(self.routes) == 1:
             return self._mesh.entry or next(iter(self.routes))
-        onward = {name: (*targets, *self._roster(name)) for name, targets in self.routes.items()}
+        onward = {name: (*targets, *self.rosters[name]) for name, targets in self.routes.items()}
         called = {target for targets in onward.values() for target in targets}
         uncalled = [name for name in onward if name not in called]
         found = [name for name in uncalled if onward[name]] or [n for n in uncalled if self._mesh.agents[n].narration]
@@ -54,7 +58,7 @@ class Topology:
     def paths(self) -> dict[str, tuple[str, ...]]:
         """Every way that work can pass: routes, rosters, and narration's possible targets."""
         return {
-            name: tuple(dict.fromkeys((*targets, *self._roster(name), *self.narration_targets(name))))
+            name: tuple(dict.fromkeys((*targets, *self.rosters[name], *self.narration_targets(name))))
             for name, targets in self.routes.items()
         }
 
@@ -92,9 +96,27 @@ class Topology:
                     frontier.append(target)
         return started
 
-    def _roster(self, name: str) -> list[str]:
-        router = self._mesh.agents[name].router
-        return [member for member in router.agents if member in self.routes] if router else []
+    def paths_stopping_at(self, gates: Collection[str]) -> Edges:
+        """The paths, less those by which a term enters one of these gates."""
+        if not gates:
+            return self.paths
+        paths = dict(self.paths)
+        for name in gates:
+            for term in self.gates[name].terms:
+                paths[term] = tuple(target for target in paths[term] if target != name)
+        return paths
+
+    def gate_requires(self, source: str, targets: Collection[str]) -> bool:
+        """Without the source's routes to these targets, a gate that other work may open could not hold."""
+        if not self.gates:
+            return False
+        cut = {**self.routes, source: tuple(other for other in self.routes[source] if other not in targets)}
+        lost = reach(self.routes, [source]).keys() - reach(cut, [source]).keys()
+        for name, gate in self.gates.items():
+            left = set(gate.terms) - lost - ({source} if name in targets else set())
+            if (left or name in targets) and not gate.holds(left):
+                return True
+        return False
 
     def _ways_in(self, agents: set[str]) -> list[str]:
         """Those that nothing leads to, but for a loop of their own."""
