@@ -14,6 +14,7 @@ _TYPES: dict[type, str] = {
     dict: "object",
     type(None): "null",
 }
+JSON_TYPES = frozenset(_TYPES.values())
 _TEXT_LIMIT = 120
 _ITEM_LIMIT = 8
 _ITEM_TEXT_LIMIT = 32

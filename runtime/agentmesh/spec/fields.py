@@ -5,7 +5,6 @@ from typing import Annotated
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
-from pydantic.alias_generators import to_camel
 
 _UNIT_SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 DURATION_PATTERN = r"^([0-9]+(?:\.[0-9]+)?) ?(ms|s|m|h|d)?$"
@@ -21,13 +20,19 @@ PATTERN_ADVICE = {
 }
 
 
+def camel(name: str) -> str:
+    """A field's name in the custom resources. pydantic's `to_camel` would turn a2a into a2A."""
+    first, *rest = name.split("_")
+    return first + "".join(word.capitalize() for word in rest)
+
+
 class Spec(BaseModel):
     """Field names are the mesh file's spelling; aliases are the custom resources'."""
 
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
-        alias_generator=to_camel,
+        alias_generator=camel,
         validate_by_name=True,
         validate_by_alias=False,
         use_attribute_docstrings=True,
@@ -35,7 +40,7 @@ class Spec(BaseModel):
     )
 
 
-def _seconds(value: object) -> object:
+def to_seconds(value: object) -> object:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return value
     if isinstance(value, str) and (match := re.match(DURATION_PATTERN, value.strip())):
@@ -56,7 +61,7 @@ def _http_url(value: str) -> str:
     return value
 
 
-Duration = Annotated[float, Field(gt=0, le=3650 * 86400), BeforeValidator(_seconds)]
+Duration = Annotated[float, Field(gt=0, le=3650 * 86400), BeforeValidator(to_seconds)]
 Url = Annotated[str, Field(max_length=2048), AfterValidator(_http_url)]
 AgentName = Annotated[str, Field(pattern=_AGENT_NAME, max_length=63)]
 MeshName = Annotated[str, Field(pattern=_MESH_NAME, max_length=40)]

@@ -4,20 +4,21 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import cache
 from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from agentmesh.routing.values import show
-from agentmesh.spec.fields import PATTERN_ADVICE
+from agentmesh.spec.fields import PATTERN_ADVICE, camel
 from agentmesh.spec.mesh import Mesh
-from agentmesh.spec.shapes import Shape, camel, shape_of
+from agentmesh.spec.shapes import Shape, shape_of
 
 FieldPath = tuple[str | int, ...]
 
 MAX_PROBLEMS = 100
-_LISTED_CHOICES = 8
+_LISTED_NAMES = 8
 # People put secrets in these, rightly or by mistake, and problems end up in CI logs and in a resource's status.
 _NEVER_SHOWN = {
     "env",
@@ -106,8 +107,13 @@ def choose(word: str, choices: Collection[str]) -> str:
     """A suggestion for a word that is none of the choices."""
     if match := closest(word, choices):
         return f"did you mean {show(match)}?"
-    more = len(choices) - _LISTED_CHOICES
-    return f"choose from {', '.join(list(choices)[:_LISTED_CHOICES])}" + (f" and {more} more" if more > 0 else "")
+    return f"choose from {listed(choices)}"
+
+
+def listed(names: Iterable[str]) -> str:
+    every = list(names)
+    more = len(every) - _LISTED_NAMES
+    return ", ".join(every[:_LISTED_NAMES]) + (f" and {more} more" if more > 0 else "")
 
 
 def problems_from(
@@ -176,8 +182,12 @@ def _segment(key: str | int) -> str:
 
 def _respelt(text: str) -> str:
     """Messages put field names in backticks."""
-    fields = set(_field_names(shape_of(Mesh)))
-    return re.sub(r"(?<=`)\w+(?=[`:])", lambda name: camel(name[0]) if name[0] in fields else name[0], text)
+    return re.sub(r"(?<=`)\w+(?=[`:])", lambda name: _camel_names().get(name[0], name[0]), text)
+
+
+@cache
+def _camel_names() -> dict[str, str]:
+    return {name: camel(name) for name in _field_names(shape_of(Mesh))}
 
 
 def _field_names(shape: Shape) -> Iterator[str]:

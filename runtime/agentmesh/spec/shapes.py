@@ -1,12 +1,13 @@
 """What the models expect at each place in a document, for the code that reads files and words errors."""
 
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel
-from pydantic.alias_generators import to_camel
+
+from agentmesh.spec.fields import camel
 
 
 @dataclass(frozen=True)
@@ -20,17 +21,18 @@ class Shape:
 
     def field_name(self, key: str | int) -> str | None:
         """The field that a key names, in either spelling."""
-        if key in self.fields:
-            return str(key)
-        return next((name for name in self.fields if camel(name) == key), None)
+        return self._spellings.get(key)
 
     def at(self, key: str | int) -> "Shape":
         name = self.field_name(key)
         return self.fields[name] if name else self.item or ANYTHING
 
+    @cached_property
+    def _spellings(self) -> dict[str | int, str]:
+        return {spelling: name for name in self.fields for spelling in (name, camel(name))}
+
 
 ANYTHING = Shape()
-camel = cache(to_camel)
 
 
 @cache
