@@ -9,6 +9,7 @@ from agentmesh.routing.topology import reach
 from agentmesh.routing.traffic import Traffic
 
 Move = Literal["fire", "time out", "wait", "give way", "stuck"]
+_FIRINGS = ("fire", "time out")
 
 
 class Outlook(NamedTuple):
@@ -85,10 +86,19 @@ def _untie(flow: Flow, state: State, waiting: dict[str, Due]) -> Due | None:
     waits_on = {name: tuple(outlook.waits_on) for name, (_, _, outlook) in waiting.items()}
     ahead = {name: reach(waits_on, [name]).keys() for name in waiting}
     stalled = {name for name in waiting if ahead[name] <= waiting.keys()}
-    moves = [
-        (name, round_, look(flow, state, name, round_, ignoring=stalled))
-        for name, round_, _ in waiting.values()
-        if name in stalled and all(name in ahead[other] for other in ahead[name])
-    ]
-    due = [move for move in moves if move[2].move != "wait"]
-    return min(due, key=lambda move: move[2].move not in ("fire", "time out"), default=None)
+    knot = [name for name in waiting if name in stalled and all(name in ahead[other] for other in ahead[name])]
+    due = []
+    for name, round_, held_up in map(waiting.__getitem__, knot):
+        outlook = look(flow, state, name, round_, ignoring=stalled)
+        if outlook.move in _FIRINGS:
+            due.append((name, round_, outlook._replace(coming=held_up.coming)))
+        elif outlook.move != "wait":
+            due.append((name, round_, outlook))
+    return min(due, key=lambda move: _harm(flow, state, *move), default=None)
+
+
+def _harm(flow: Flow, state: State, name: str, round_: Round, outlook: Outlook) -> int:
+    """A gate that fires ahead of an earlier lap drops that lap's work, so any other firing goes first."""
+    if outlook.move in _FIRINGS:
+        return 2 if Traffic(flow, state, name, round_).earlier else 0
+    return 1 if outlook.move == "give way" else 3
