@@ -8,6 +8,8 @@ from agentmesh.calls import Outcome
 from agentmesh.routing.events import Action, Event
 from agentmesh.routing.state import Ref, Role, Step
 
+Fate = Literal["banked", "superseded", "dropped", "dispatched"]
+
 
 class _Tagged(Struct, frozen=True, omit_defaults=True, tag=str.lower):
     pass
@@ -69,7 +71,7 @@ class Arrived(_Tagged, frozen=True):
     lap: int
     agent: str
     step: int
-    fate: Literal["banked", "superseded", "dropped", "dispatched"]
+    fate: Fate
 
 
 class LeftToGate(_Tagged, frozen=True):

@@ -132,12 +132,8 @@ def _decide(agent: AgentPlan, output: dict[str, Any], reading: Reading, values: 
 def _skip_failing(plan: Plan, source: str, decisions: list[Decision], given: Circumstances) -> list[Decision]:
     rates, routing = given.rates.get(source, {}), plan.mesh.manager.routing
     matching = {d.agent: rates.get(d.agent) for d in decisions if d.verdict == "taken"}
-    failing = learning.skipped(matching, plan.agent(source).unskippable, routing, given.random)
-    # A gate may do without either of two routes but not without both, so the worst are given up first.
-    skipped: frozenset[str] = frozenset()
-    for target in sorted(failing, key=lambda target: (rates[target].ratio, target)):
-        if not plan.gate_requires(source, skipped | {target}):
-            skipped |= {target}
+    unmatched = frozenset(d.agent for d in decisions).difference(matching)
+    skipped = _skippable(plan, source, matching, unmatched, given)
     reason = f"its success rate is below the threshold of {routing.confidence_threshold:g}"
     return [
         replace(d, verdict="skipped", rate=rates[d.agent].ratio, reason=reason)
@@ -145,6 +141,19 @@ def _skip_failing(plan: Plan, source: str, decisions: list[Decision], given: Cir
         else d
         for d in decisions
     ]
+
+
+def _skippable(
+    plan: Plan, source: str, matching: dict[str, Rate | None], unmatched: frozenset[str], given: Circumstances
+) -> frozenset[str]:
+    """A gate may do without either of two routes but not without both, so the worst are given up first."""
+    gone = frozenset() if plan.gate_requires(source, unmatched) else unmatched
+    protected = plan.agent(source).unskippable | {t for t in matching if plan.gate_requires(source, gone | {t})}
+    failing = learning.skipped(matching, protected, plan.mesh.manager.routing, given.random)
+    for target in sorted(failing, key=lambda target: (given.rates[source][target].ratio, target)):
+        if not plan.gate_requires(source, gone | {target}):
+            gone |= {target}
+    return gone - unmatched
 
 
 def _raw(value: Any) -> Raw:

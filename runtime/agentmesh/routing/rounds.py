@@ -8,15 +8,11 @@ What holds under every schedule:
 `outlook` says which of these moves is due.
 """
 
-from typing import Literal
-
 from agentmesh.routing.draft import Draft
-from agentmesh.routing.entries import Arrived, Fired, LeftToGate, Timer
+from agentmesh.routing.entries import Arrived, Fate, Fired, LeftToGate, Timer
 from agentmesh.routing.events import GateTimedOut
 from agentmesh.routing.outlook import Outlook
 from agentmesh.routing.state import Arrival, Failure, Join, Laps, Ref, Review, Round, Source
-
-Fate = Literal["banked", "superseded", "dropped", "dispatched"]
 
 
 def arrive(draft: Draft, name: str, result: Ref, laps: Laps, holds_reply: bool, reviewed: Review | None) -> None:
@@ -26,7 +22,7 @@ def arrive(draft: Draft, name: str, result: Ref, laps: Laps, holds_reply: bool, 
         _note(draft, name, "dispatched", arrival)
         draft.start_work(name, Source((result,)), laps, holds_reply=holds_reply, reviewed=reviewed)
         return
-    # Also if it is late for its own lap: it is still the term's newest work.
+    # Even if it is late for its own lap, a later one may need it.
     if name in draft.flow.may_stand_in_at.get(sender, ()) and arrival.lap >= gate.ran[sender]:
         gate.stand_ins[sender] = arrival
     if arrival.lap <= gate.settled:
@@ -46,7 +42,7 @@ def take_failure(draft: Draft, name: str, failure: Failure) -> None:
     if lap <= gate.fired:
         draft.notes.append(LeftToGate(name, lap, step.id, settled=True))
         return
-    if lap <= gate.settled:
+    if lap <= gate.settled:  # Its lap gave way, and the next round took over.
         lap = min(gate.rounds)
     _enter(draft, name, lap, step.laps, step.holds_reply).failures += (failure,)
     draft.notes.append(LeftToGate(name, lap, step.id))
