@@ -1,7 +1,5 @@
 """`agentmesh.testing`, used as a user's tests would use it."""
 
-import sys
-
 import pytest
 
 from agentmesh.spec.mesh import Mesh
@@ -37,8 +35,9 @@ def pay(input_data, context):
 def refund(tmp_path):
     (tmp_path / "refunds.yaml").write_text(REFUNDS)
     (tmp_path / "refund_desk.py").write_text(HANDLERS)
-    yield lambda cents, **fakes: Sandbox(tmp_path / "refunds.yaml", fakes).run({"cents": cents}, context={"limit": 100})
-    sys.modules.pop("refund_desk", None)
+    return lambda cents, **fakes: Sandbox(tmp_path / "refunds.yaml", fakes).run(
+        {"cents": cents}, context={"limit": 100}
+    )
 
 
 def mesh(**agents):
@@ -51,6 +50,14 @@ def test_real_handlers_run_unless_faked(refund):
     assert run.inputs("pay") == [{"amount": 5}]
     assert run.result == {"pay": {"paid": 5, "asked_by": "triage"}}
     assert run.reply == {"triage": {"amount": 5}, **run.result}
+
+
+def test_each_mesh_gets_its_own_module_of_a_shared_name(tmp_path):
+    for name in ("north", "south"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "mesh.yaml").write_text("agents: {a: {handler: 'branch_office:greet'}}")
+        (tmp_path / name / "branch_office.py").write_text(f"greet = lambda input_data, context: {{'from': {name!r}}}")
+        assert Sandbox(tmp_path / name / "mesh.yaml").run().result == {"a": {"from": name}}
 
 
 async def test_async_handlers_run_inside_an_async_test(refund):
@@ -102,6 +109,7 @@ def test_an_exception_is_tried_again_with_the_same_idempotency_key(refund):
         (ConnectionError("bank is down"), 3, "pay: ConnectionError: bank is down"),
         (CallFailed("no replica", outcome=Outcome.UNDELIVERABLE), 1, "pay: no replica"),
         (lambda input_data, context: "done", 1, "pay: the answer is str, not a JSON object"),
+        ({"at": object()}, 1, "pay: the answer is not JSON: Encoding objects of type object is unsupported"),
     ],
 )
 def test_failures(refund, fake, calls, error):

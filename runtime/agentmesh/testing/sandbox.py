@@ -17,7 +17,8 @@ from agentmesh.spec.mesh import Mesh
 from agentmesh.spec.problems import InvalidMesh, choose
 from agentmesh.testing.fakes import Cast, Fake
 from agentmesh.testing.journal import Journal, plain
-from agentmesh.testing.run import Narrator, Run
+from agentmesh.testing.run import Run
+from agentmesh.testing.worker import Narrator, Worker
 
 
 class Sandbox:
@@ -60,7 +61,9 @@ class Sandbox:
         start = Started(result_of({} if input is None else input), result_of(values) if values else None, at=0)
         # Learning never explores here, so that a test has one outcome.
         given = Circumstances(0, values, self._rates, random=lambda: 1.0)
-        return Run(Journal(self._plan, origin), start, self._cast, self._narration, given)
+        worker = Worker(Journal(self._plan, origin), self._cast, self._narration, given)
+        worker.apply(start)
+        return Run(worker)
 
     def _start(self, agent: str | None) -> str:
         topology = self._plan.topology
