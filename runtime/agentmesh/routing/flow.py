@@ -57,7 +57,10 @@ class Flow:
             for target in topology.paths[sender]:
                 self._senders[target].append(sender)
         self._forks = {name: self._fork(name) for name in topology.gates if name in self._before}
-        self.gates = {name: GatePlan(topology, start, name, self._forks, self._has_laps(name)) for name in self._forks}
+        self._has_laps: dict[str, bool] = {}
+        for name in filter(self._forks.__contains__, self._before):  # Nearest first: each asks about those before it.
+            self._has_laps[name] = self._is_on_a_loop(name) or self._can_run_twice(self._forks[name])
+        self.gates = {name: GatePlan(topology, start, name, self._forks, self._has_laps[name]) for name in self._forks}
         self.laps_begun_by: dict[str, list[str]] = {}
         self.may_stand_in_at: dict[str, list[str]] = {}
         for name, gate in self.gates.items():
@@ -76,20 +79,18 @@ class Flow:
             agent = self._before[agent]
         return self._start
 
-    def _has_laps(self, gate: str) -> bool:
-        """Whether the gate's target lies on a loop, or its fork can run twice."""
-        paths, gates = self._topology.paths, self._topology.gates
-        if gate in reach(paths, paths[gate]):
-            return True
-        agent = self._forks[gate]
+    def _is_on_a_loop(self, agent: str) -> bool:
+        return agent in reach(self._topology.paths, self._topology.paths[agent])
+
+    def _can_run_twice(self, agent: str) -> bool:
+        gates, rosters = self._topology.gates, self._topology.rosters
         while agent != self._start:
             senders = self._senders[agent]
-            if agent in gates and set(senders).issubset(gates[agent].terms) and agent not in reach(paths, paths[agent]):
-                agent = self._forks[agent]
-            elif len(senders) == 1 and agent not in self._topology.rosters[senders[0]]:
-                agent = senders[0]
-            else:
+            if agent in gates and set(senders).issubset(gates[agent].terms):
+                return self._has_laps[agent]
+            if len(senders) > 1 or agent in rosters[senders[0]]:
                 return True
+            agent = senders[0]
         return bool(self._senders[agent])
 
     def _gates_absorbing(self, agent: str) -> tuple[str, ...]:
