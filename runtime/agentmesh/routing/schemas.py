@@ -10,9 +10,14 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from agentmesh.routing.values import shorten
+from agentmesh.routing.values import shorten, show
 
 Schema = dict[str, Any]
+
+_OTHER_KEYWORDS = {
+    *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly", "definitions"),
+    *("then", "else", "minContains", "maxContains", "contentEncoding", "contentMediaType", "contentSchema"),
+}
 
 
 def objection_to(schema: Schema) -> Callable[[Any], str]:
@@ -38,7 +43,12 @@ def schema_fault(schema: Schema) -> str:
     if not isinstance(schema.get("$schema", ""), str):
         return "$schema is not text"
     try:
-        validator_for(schema, Draft202012Validator).check_schema(schema)
+        dialect = validator_for(schema, Draft202012Validator)
+        # JSON Schema passes over unknown keywords, so `{score: number}` would let every value through.
+        for key in sorted(schema.keys() - dialect.VALIDATORS.keys() - _OTHER_KEYWORDS):
+            if not key.startswith(("$", "x-")):
+                return f"{show(key)} is not a keyword, and an object's fields go under `properties`"
+        dialect.check_schema(schema)
         resource = _resource(schema)
         for resolver, reference in _references(resource, Registry().resolver_with_root(resource)):
             resolver.lookup(reference)

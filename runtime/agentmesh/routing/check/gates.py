@@ -1,4 +1,4 @@
-"""Gates that cannot open: they wait for what lies behind them, for separate runs, or for exclusive branches."""
+"""Gates that wait for what lies behind them, for separate runs or for exclusive branches, or that open too soon."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,7 @@ from agentmesh.routing.check.expressions import Conditions
 from agentmesh.routing.check.starts import ways_in
 from agentmesh.routing.check.types import Yields
 from agentmesh.routing.conditions import Condition
+from agentmesh.routing.flow import Flow
 from agentmesh.routing.topology import Topology, reach
 from agentmesh.routing.wait_for import WaitFor
 from agentmesh.spec.mesh import Mesh
@@ -27,6 +28,7 @@ def gate_problems(mesh: Mesh, topology: Topology, conditions: Conditions) -> Ite
     for name in topology.gates:
         if name in started:
             yield from _exclusive(mesh, topology, conditions, name, needs)
+    yield from _early_passes(mesh, topology, conditions)
 
 
 def _deadlocks(topology: Topology, started: set[str]) -> Iterator[Problem]:
@@ -98,3 +100,25 @@ def _can_hold(gate: WaitFor, branches: dict[str, str], routes: dict[str, list[Co
         gate.holds({term for term in gate.terms if term not in branches or any_matches(routes[branches[term]], scope)})
         for scope in scopes
     )
+
+
+def _early_passes(mesh: Mesh, topology: Topology, conditions: Conditions) -> Iterator[Problem]:
+    """A loop that passes neither a gate nor its fork stays in one lap, and a gate fires once a lap."""
+    routes = topology.routes
+    looping = [
+        (name, term)
+        for name, gate in topology.gates.items()
+        for term in gate.terms
+        if term in reach(routes, set(routes[term]) - {name}, stop={name})
+    ]
+    plans = Flow(topology, topology.entry).gates if looping and topology.entry else {}
+    for name, term in looping:
+        if name not in plans or term in (ends := {name, plans[name].fork}):
+            continue
+        inward = conditions[term][name]
+        back = [c for to in set(routes[term]) - ends if term in reach(routes, [to], ends) for c in conditions[term][to]]
+        scopes = cases([*inward, *back], mesh.agents[term].yields)
+        if any(any_matches(inward, scope) and any_matches(back, scope) for scope in scopes or ()):
+            message = f"{term} can arrive while its loop goes on, so the gate may take an early pass and drop the last"
+            suggestion = f"route {term} to {name} only on the condition that ends the loop"
+            yield Problem(("agents", name, "wait_for"), message, suggestion, "warning", "gate-opens-early")
