@@ -18,6 +18,13 @@ MAX_VALUES = 250_000
 MAX_DEPTH = 48
 
 _QUOTE = "check the indentation, brackets and quotes; put text in quotes if it has `: ` or starts with a symbol"
+_NO_BREAK_SPACE = ("this line has a no-break space, as text copied from a web page does", "retype its spaces")
+_SLIPS = (
+    (rb"[ -]*\t(?!\s*[\"\]}])", "this line is indented with a tab, which YAML does not allow", "indent with spaces"),
+    (rb"\s*```", "this line is a Markdown fence", "remove it, and the one that closes it"),
+    (rb"\s*/[/*]", "this is not a comment in YAML or JSON", "remove it, or start it with #"),
+    (rb"[ \w-]*:?\xc2\xa0", *_NO_BREAK_SPACE),
+)
 
 
 @dataclass(slots=True)
@@ -156,6 +163,8 @@ class _Builder:
         for key, value in zip(members[::2], members[1::2], strict=True):
             if not isinstance(key.value, str):
                 raise _refusal(key.line, "a key must be text", "put text that starts with { or [ in quotes")
+            if key.bare and "\N{NO-BREAK SPACE}" in key.value:
+                raise _refusal(key.line, *_NO_BREAK_SPACE)
             if key.value in keys:
                 self._note_duplicate(key, keys[key.value])
             values[key.value], keys[key.value] = value, key
@@ -184,8 +193,12 @@ def _merge(source: Node, values: dict[str, Node], keys: dict[str, Node]) -> None
 def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> InvalidMesh:
     """The parser's words only: its excerpt of the line might hold a secret."""
     line = error.problem_mark.line + 1 if error.problem_mark else 1
-    if re.match(rb"[ -]*\t", b"".join(data.splitlines()[line - 1 : line])):
-        return _refusal(line, "this line is indented with a tab, which YAML does not allow", "indent with spaces")
+    # A stray character often shows as an error only a line or two later.
+    nearby = list(enumerate(data.splitlines()[:line], start=1))[-3:]
+    for number, text in reversed(nearby):
+        for pattern, message, suggestion in _SLIPS:
+            if re.match(pattern, text):
+                return _refusal(number, message, suggestion)
     began = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
     return _refusal(line, f"this is not valid YAML or JSON: {error.problem}{began}", _QUOTE)
 

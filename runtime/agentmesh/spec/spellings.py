@@ -75,10 +75,12 @@ class Resources:
         mesh, claimed = self._mesh.text("metadata", "name"), document.text("spec", "mesh")
         if claimed != mesh:
             message = f"the mesh in this file is {show(mesh)}, not {show(claimed)}"
-            raise _bad_object(document, ("spec", "mesh"), message, f"write `mesh: {mesh}`", "unknown-mesh")
+            raise _bad_object(document, ("spec", "mesh"), message, "make the two names equal", "unknown-mesh")
         if name in self._agents:
             message = f"the agent {show(name)} is already on line {self._agents[name].line}"
-            raise _bad_object(document, ("metadata", "name"), message, "merge the two, or rename one", "duplicate-key")
+            raise _bad_object(
+                document, ("metadata", "name"), message, "merge the two, or rename one", "duplicate-agent"
+            )
         self._agents[name] = document
 
 
