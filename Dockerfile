@@ -1,0 +1,29 @@
+# One image runs the operator, the gateways, the sidecars and Python handlers.
+FROM python:3.13-slim AS dependencies
+ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
+WORKDIR /src
+COPY pyproject.toml requirements.txt ./
+# Empty packages stand in for the source, so that an edit to it leaves this layer cached.
+RUN mkdir -p runtime/agentmesh operator/agentmesh_operator \
+    && touch README.md runtime/agentmesh/__init__.py operator/agentmesh_operator/__init__.py \
+    && pip install --compile --constraint requirements.txt '.[operator,a2a,mcp,otel]' \
+    && pip uninstall --yes agentmesh
+
+FROM python:3.13-slim AS wheel
+RUN pip install --no-cache-dir --disable-pip-version-check --root-user-action ignore hatchling
+WORKDIR /src
+COPY pyproject.toml README.md ./
+COPY runtime runtime
+COPY operator operator
+RUN python -m hatchling build --target wheel
+
+FROM dependencies
+# The base image ships the standard library without bytecode, which a read-only container would compile at every start.
+RUN python -m compileall -q -x 'site-packages|/tests?/' /usr/local/lib/python3.13 \
+    && useradd --uid 65532 --user-group --no-create-home --home-dir /tmp agentmesh
+COPY --from=wheel /src/dist dist
+RUN pip install --compile --no-deps dist/*.whl && rm -r /src
+ENV PYTHONUNBUFFERED=1
+WORKDIR /app
+USER 65532:65532
+CMD ["python", "-m", "agentmesh_operator"]

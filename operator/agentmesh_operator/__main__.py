@@ -1,0 +1,3 @@
+from agentmesh_operator.main import main
+
+main()

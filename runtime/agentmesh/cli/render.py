@@ -1,0 +1,27 @@
+"""`agentmesh render`."""
+
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--namespace", "-n", help="Write this namespace into every object.")
+def render(file: Path, namespace: str | None) -> None:
+    """Print the mesh in FILE as Kubernetes resources, for `kubectl apply -f -`.
+
+    A handler without an image is shipped in a ConfigMap, with the modules beside it that it imports.
+    """
+    from agentmesh.spec.load import load
+    from agentmesh.spec.problems import InvalidMesh
+    from agentmesh.spec.render import resources_for, to_yaml
+
+    try:
+        loaded = load(file)
+        resources = resources_for(loaded.mesh, loaded.folder, namespace)
+    except InvalidMesh as invalid:
+        raise click.ClickException(str(invalid)) from None
+    for warning in loaded.warnings:
+        click.echo(f"Warning: {warning}", err=True)
+    click.echo(to_yaml(resources).encode(), nl=False)
