@@ -10,7 +10,7 @@ demo: .venv/runtime nats-server ## Run the support desk and show the way that ea
 	@$(BIN)/python examples/support_desk/demo.py
 
 test: dev ## Everything that needs only Python and nats-server
-	$(BIN)/pytest -q -n 4 $(ARGS)
+	$(BIN)/pytest -q -n 3 --dist loadfile $(ARGS)
 
 test-outside: dev ## Tests against a model server, Chromium, Prometheus and Helm, and the fault test
 	$(BIN)/pytest -q -m outside $(ARGS)

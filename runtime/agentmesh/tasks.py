@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from agentmesh.bus.errors import BusError, BusUnavailable
@@ -86,3 +87,12 @@ class Refreshed(Generic[T]):
                         raise
                 self._loaded_at = time.monotonic()
             return self._value
+
+
+async def in_groups(work: Iterable[Coroutine[Any, Any, object]], size: int = 32) -> None:
+    """Do it all, some at a time. An error is raised only once the rest of its group has ended."""
+    waiting = iter(work)
+    while group := list(islice(waiting, size)):
+        for result in await asyncio.gather(*group, return_exceptions=True):
+            if isinstance(result, BaseException):
+                raise result

@@ -8,7 +8,7 @@ from typing import Any
 from agentmesh.bus import streams
 from agentmesh.bus.connection import Bus
 from agentmesh.bus.effects import WEBHOOK_QUEUE
-from agentmesh.bus.errors import NotFound, NotProvisioned
+from agentmesh.bus.errors import NotProvisioned
 from agentmesh.bus.index import Index
 from agentmesh.bus.queue import ACK_WAIT_SECONDS
 from agentmesh.bus.revisions import Revisions
@@ -56,8 +56,8 @@ async def retire(bus: Bus, retention_seconds: float) -> None:
                 )
 
 
-async def agents_in_use(bus: Bus) -> set[str]:
-    """The agents of every revision that an open run is pinned to, or may be."""
+async def revisions_in_use(bus: Bus) -> list[Mesh]:
+    """Every revision that an open run is pinned to, or may be."""
     index, revisions = Index(bus), Revisions(bus)
     _, progress = await index.progress()
     in_use = {summary.revision for summary in progress.young} | {row.revision for row in await index.open_rows()}
@@ -65,13 +65,12 @@ async def agents_in_use(bus: Bus) -> set[str]:
     indexed_until = unread.at if unread else time.time()
     if pointer := await revisions.pointer():
         in_use |= {revision for revision, at in pointer.retired.items() if at + _UNINDEXED_SECONDS > indexed_until}
-    names = {name for stream in (Stream.WORK, Stream.KEYED) for name in await bus.store.counts(stream)} - {
-        WEBHOOK_QUEUE
-    }
-    for revision in in_use:
-        with suppress(NotFound):
-            names |= (await revisions.get(revision)).mesh.agents.keys()
-    return names
+    return [(await revisions.get(revision)).mesh for revision in sorted(in_use)]
+
+
+async def agents_in_use(bus: Bus) -> set[str]:
+    queued = {name for stream in (Stream.WORK, Stream.KEYED) for name in await bus.store.counts(stream)}
+    return (queued - {WEBHOOK_QUEUE}).union(*(mesh.agents for mesh in await revisions_in_use(bus)))
 
 
 async def _ensure_stream(store: Store, wanted: dict[str, Any]) -> None:

@@ -71,7 +71,7 @@ class Bus:
         """With `drain`, what is already on its way is still taken."""
         with contextlib.suppress(nats.errors.Error, TimeoutError):
             if drain and self.is_connected:
-                await asyncio.wait_for(subscription.drain(), REQUEST_TIMEOUT_SECONDS)
+                await asyncio.wait_for(subscription.drain(), REQUEST_TIMEOUT_SECONDS)  # type: ignore[no-untyped-call]
             else:
                 await subscription.unsubscribe()
 
@@ -93,7 +93,7 @@ class Bus:
         timer = loop.call_later(timeout, _give_up, answer, "NATS did not answer in time")
         try:
             await self._client.publish(subject, data, reply, headers)
-            message = await answer
+            message: Msg = await answer
         except nats.errors.MaxPayloadError:
             raise BusError("the NATS server's max_payload is below the 1 MiB that agentmesh needs") from None
         except nats.errors.Error as error:

@@ -1,7 +1,6 @@
-"""Performs what a stored record asks for. Every effect is safe to repeat, since a crash may leave any of them undone."""
+"""Performs what a stored record asks for. Every effect is safe to repeat: a crash may leave any of them undone."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -13,7 +12,7 @@ from agentmesh.bus.errors import Conflict
 from agentmesh.bus.formats import Envelope, News, Record, Report, encode
 from agentmesh.bus.log import MAX_MESSAGE_BYTES, Position, position_of
 from agentmesh.bus.streams import Stream
-from agentmesh.routing.entries import Abort, Ask, Dispatch, Effect, Remember, Timer, Withdraw
+from agentmesh.routing.entries import Abort, Ask, Dispatch, Effect, Entry, Remember, Timer, Withdraw
 from agentmesh.routing.events import Result, Started
 from agentmesh.routing.inputs import VALUES_REF, needs
 from agentmesh.routing.plan import Plan
@@ -52,14 +51,14 @@ class Effects:
             await self._announce(now)
         await _all([persist(partial(self.dispatch, self.envelope(step, now, again=again))) for step in steps])
 
-    def envelope(self, step: Step, now: Position, *, again: bool = False, opening: Started | None = None) -> Envelope:
+    def envelope(self, step: Step, now: Position, *, again: bool = False, opening: Entry | None = None) -> Envelope:
         state = now.state
         results = _fitting(needs(state.origin, step), now.results, _NEEDED_BYTES)
         if len(state.active) > 1:
-            return Envelope(step.id, _only(state, step), now.seq, time.time(), results, self._clerk, again=again)
+            return Envelope(step.id, _only(state, step), now.seq, results, self._clerk, again=again)
         if len(now.results) > len(results):
             results |= _fitting(_answer_refs(state), now.results, _CARRIED_BYTES)
-        return Envelope(step.id, state, now.seq, time.time(), {} if opening else results, None, opening, again)
+        return Envelope(step.id, state, now.seq, {} if opening else results, None, opening, again)
 
     async def dispatch(self, envelope: Envelope) -> None:
         step, data = envelope.state.active[envelope.step], encode(envelope)
@@ -82,7 +81,7 @@ class Effects:
             case Ask() if effect.step.id in now.state.active:
                 await self._ask(plan, effect.step, now)
             case Withdraw():
-                if stored := await self._store.last(Stream.APPROVALS, f"{origin.run}-{effect.step}"):
+                if stored := await self._store.last(Stream.APPROVALS, f"{origin.run}.{effect.step}"):
                     await self._store.delete(Stream.APPROVALS, stored.seq)
             case Abort():
                 await self._bus.send(self._bus.channel("abort"), origin.run.encode())
@@ -91,8 +90,8 @@ class Effects:
         origin = now.state.origin
         results = _fitting(needs(origin, step), now.results, _NEEDED_BYTES)
         key, data = (
-            f"{origin.run}-{step.id}",
-            encode(Envelope(step.id, _only(now.state, step), now.seq, time.time(), results)),
+            f"{origin.run}.{step.id}",
+            encode(Envelope(step.id, _only(now.state, step), now.seq, results)),
         )
         with suppress(Conflict):
             await self._store.put(Stream.APPROVALS, key, data, after=0)

@@ -8,7 +8,7 @@ from msgspec import Struct, json
 
 from agentmesh.bus.errors import NewerFormat, Unreadable
 from agentmesh.routing.entries import Entry
-from agentmesh.routing.events import Event, Result, Started
+from agentmesh.routing.events import Event, Result
 from agentmesh.routing.state import State
 
 VERSION = 1
@@ -36,12 +36,11 @@ class Envelope(Versioned):
     state: State
     seq: int
     """The log sequence of that state."""
-    at: float
     results: dict[int, Result] = {}
     """Results that the step or the run will need, as far as they were at hand and fit."""
     clerk: str | None = None
     """Set when other steps run beside this one: the state then holds this step alone. See `journal`."""
-    opening: Started | None = None
+    opening: Entry | None = None
     """The run's start, if that may not be in the log yet."""
     again: bool = False
     """It may have been sent before."""

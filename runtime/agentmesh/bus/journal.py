@@ -124,8 +124,8 @@ class Journal:
 
     async def _take_turns(self, run: str, base: Base | None) -> None:
         turns = self._turns[run]
-        if known := self._clerking.pop(run, None):
-            base = Base(known) if base is None or known.seq > base.position.seq else base
+        if (known := self._clerking.pop(run, None)) and (base is None or known.seq >= base.position.seq):
+            base = Base(known)
         try:
             while turns:
                 batch = _batch(turns)
@@ -153,9 +153,10 @@ class Journal:
                 base, is_newest = await self._newest(run), True
                 if base is None:
                     return None, recorded
-            if unsure_since is not None:
-                recorded += await self._find(run, events, unsure_since, base.position)
-                events = [event for event in events if not any(event is found for found in recorded)]
+            if unsure_since is not None and (found := await self._find(run, events, unsure_since)):
+                events = [event for event in events if not any(event is other for other in found)]
+                recorded, base = recorded + found, None
+                continue
             plan = await persist(partial(self._revisions.get, base.position.state.origin.revision))
             record, applied = _advance_all(plan, base, events, any(turn.unqueued for turn in batch))
             if len(applied) < len(events) and not is_newest:
@@ -181,7 +182,7 @@ class Journal:
         position = await persist(partial(self.log.position, run))
         return Base(position) if position else None
 
-    async def _find(self, run: str, events: list[Event], after: int, now: Position) -> list[Event]:
+    async def _find(self, run: str, events: list[Event], after: int) -> list[Event]:
         """Those of the events that a write with no answer did store. Their effects are performed here."""
         records = await persist(partial(self.log.read, run, after))
         found: list[Event] = []
@@ -214,6 +215,14 @@ def opened(plan: Plan, origin: Origin, started: Started) -> Base:
     advanced = advance(plan, State(origin), started)
     assert advanced
     return Base(Position(0, advanced[0], results_in(started)), advanced[1])
+
+
+def base_of(envelope: Envelope) -> Base | None:
+    """The run as its envelope has it, if that is whole."""
+    if envelope.clerk:
+        return None
+    results = results_in(envelope.opening.event) if envelope.opening else envelope.results
+    return Base(Position(envelope.seq, envelope.state, results), envelope.opening)
 
 
 def _advance_all(plan: Plan, base: Base, events: list[Event], unqueued: bool) -> tuple[Record, list[Event]]:

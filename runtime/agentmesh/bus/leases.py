@@ -160,6 +160,11 @@ async def has_members(bus: Bus, group: str) -> bool:
         return False
 
 
+async def has_holders(bus: Bus, group: str) -> bool:
+    stored = await bus.store.last(Stream.META, f"leases.{group}")
+    return stored is not None and bool(decode(stored.data, _Row).holders)
+
+
 def _due_to(partition: int, members: Collection[str]) -> str | None:
     """Rendezvous hashing: a member that comes or goes moves only its own share."""
     return max(

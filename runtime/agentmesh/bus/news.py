@@ -1,4 +1,4 @@
-"""Lets a caller wait for a run. News is a broadcast that can be lost, so whoever waits also reads the log now and then."""
+"""Lets a caller wait for a run. News is a broadcast that can be lost, so whoever waits also reads the log."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -44,7 +44,7 @@ class Newsroom:
         self._bus = bus
         self._watches: dict[str, list[Watch]] = {}
         self._hears_all = False
-        bus.on_reconnect.append(self._wake_all)
+        bus.on_reconnect.append(self.wake_all)
 
     async def hear_all(self) -> None:
         """For a process that waits for most runs: one subscription, in place of one a run."""
@@ -71,7 +71,7 @@ class Newsroom:
         for watch in self._watches.get(message.subject.rpartition(".")[2], ()):
             watch.tell(message.data)
 
-    def _wake_all(self) -> None:
+    def wake_all(self) -> None:
         for watches in self._watches.values():
             for watch in watches:
                 watch.tell()

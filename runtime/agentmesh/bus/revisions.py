@@ -44,7 +44,8 @@ class Revisions:
         new, compressed = revision_id(mesh), zlib.compress(mesh.revision_json())
         if len(compressed) > MAX_REVISION_BYTES:
             raise BusError(
-                f"the mesh takes {len(compressed)} bytes compressed, over the limit of {MAX_REVISION_BYTES}; shorten its prompts, or split it"
+                f"the mesh takes {len(compressed)} bytes compressed, over the limit of {MAX_REVISION_BYTES}; "
+                "shorten its prompts, or split it"
             )
         old = await self.pointer()
         if old is None or old.id != new:

@@ -120,8 +120,11 @@ class Store:
             if not page or len(counts) >= info.get("total", 0):
                 return counts
 
+    async def state(self, stream: Stream) -> dict[str, Any]:
+        return dict((await self.api(f"STREAM.INFO.{self.name(stream)}"))["state"])
+
     async def last_seq(self, stream: Stream) -> int:
-        return int((await self.api(f"STREAM.INFO.{self.name(stream)}"))["state"]["last_seq"])
+        return int((await self.state(stream))["last_seq"])
 
     async def share_used(self) -> float:
         """How much of the account's quota is taken; 0 if it has none."""

@@ -4,7 +4,7 @@ from importlib import import_module
 
 import click
 
-COMMANDS = ("check", "graph", "render", "run", "up")
+COMMANDS = ("check", "graph", "prompt", "render", "run", "up")
 
 
 class _Commands(click.Group):

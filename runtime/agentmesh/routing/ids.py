@@ -15,3 +15,13 @@ def is_run_id(text: str) -> bool:
 def derived_run_id(*parts: str) -> str:
     """The same for every repeat of a request, so that the log itself is the record of idempotency keys."""
     return blake2b(repr(parts).encode(), digest_size=RUN_ID_BYTES).hexdigest()
+
+
+def span_id(run: str, step: int) -> str:
+    """A step's span in the run's trace. Anyone can work it out, so it need not be carried."""
+    return blake2b(f"{run}-{step}".encode(), digest_size=8).hexdigest()
+
+
+def traceparent_of(run_traceparent: str, run: str, step: int) -> str:
+    _, trace, _, flags = run_traceparent.split("-")
+    return f"00-{trace}-{span_id(run, step)}-{flags}"

@@ -30,12 +30,12 @@ def skipped(
     failing = {
         target: rate.ratio
         for target, rate in matching.items()
-        if rate and target not in protected and _is_failing(rate, routing) and random() >= routing.explore
+        if rate and target not in protected and is_failing(rate, routing) and random() >= routing.explore
     }
     if failing and len(failing) == len(matching):
         del failing[max(failing, key=failing.__getitem__)]
     return set(failing)
 
 
-def _is_failing(rate: Rate, routing: Routing) -> bool:
+def is_failing(rate: Rate, routing: Routing) -> bool:
     return rate.samples >= routing.min_samples and rate.ratio < routing.confidence_threshold

@@ -1,0 +1,67 @@
+"""The processes that make up a mesh on one machine."""
+
+import os
+import secrets
+import sys
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from agentmesh.local.errors import CannotStart
+from agentmesh.local.ports import free_port
+from agentmesh.local.supervisor import Program
+from agentmesh.settings import BusSettings, GatewaySettings, SidecarSettings
+from agentmesh.spec.agent import Agent, Kind
+
+_OUR_SECRETS = ("AGENTMESH_TOKEN", "AGENTMESH_APPROVER_TOKEN", "AGENTMESH_NATS_", "AGENTMESH_API_TOKEN")
+
+
+@dataclass(frozen=True)
+class Seat:
+    """What one replica keeps from one start to the next."""
+
+    agent_port: int = field(default_factory=free_port)
+    api_port: int = field(default_factory=free_port)
+    port: int = field(default_factory=free_port)
+    api_token: str = field(default_factory=lambda: secrets.token_hex(16))
+
+
+def gateway(settings: GatewaySettings, folder: Path) -> Program:
+    return Program(_module("agentmesh.gateway"), {**os.environ, **settings.to_env()}, folder)
+
+
+def replica(bus: BusSettings, name: str, agent: Agent, seat: Seat, folder: Path) -> dict[str, Program]:
+    """Its sidecar and, if it is a program or a handler, the agent itself."""
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith(_OUR_SECRETS)}
+    own = {str(variable["name"]): str(variable["value"]) for variable in agent.env if "value" in variable}
+    settings = SidecarSettings(**asdict(bus), **asdict(seat), agent=name)
+    if agent.kind not in (Kind.PROGRAM, Kind.HANDLER):
+        return {"sidecar": Program(_module("agentmesh.sidecar"), inherited | own | settings.to_env(), folder)}
+    return {
+        "sidecar": Program(_module("agentmesh.sidecar"), inherited | settings.to_env(), folder),
+        "agent": Program(_command(name, agent), inherited | own | _agent_env(name, seat), folder),
+    }
+
+
+def _agent_env(name: str, seat: Seat) -> dict[str, str]:
+    return {
+        "HOST": "127.0.0.1",
+        "PORT": str(seat.agent_port),
+        "AGENTMESH_AGENT": name,
+        "AGENTMESH_URL": f"http://127.0.0.1:{seat.api_port}/{seat.api_token}",
+        "PYTHONUNBUFFERED": "1",
+    }
+
+
+def _command(name: str, agent: Agent) -> tuple[str, ...]:
+    if agent.handler:
+        return (*_module("agentmesh.sdk"), agent.handler)
+    if not agent.command:
+        raise CannotStart(
+            f"agents.{name}.image: {agent.image!r} runs on Kubernetes only; add a `command` that starts it here"
+        )
+    return tuple(agent.command)
+
+
+def _module(name: str) -> tuple[str, ...]:
+    # -P: a user's queue.py or agentmesh.py beside the mesh must not stand in for a module that we import.
+    return sys.executable, "-P", "-m", name

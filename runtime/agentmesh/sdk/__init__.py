@@ -1,0 +1,1 @@
+"""What a Python agent or caller uses. It imports neither NATS nor pydantic."""

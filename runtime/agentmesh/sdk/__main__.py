@@ -1,0 +1,21 @@
+"""`python -m agentmesh.sdk module:name` serves a handler on $PORT."""
+
+import os
+import pkgutil
+import sys
+from pathlib import Path
+
+from agentmesh.process import Stop, run_process, serving
+from agentmesh.sdk.server import AgentApp, as_handler
+from agentmesh.settings import AGENT_PORT
+
+sys.path.insert(0, str(Path.cwd()))
+app = AgentApp(as_handler(pkgutil.resolve_name(sys.argv[1])))
+
+
+async def serve(stop: Stop) -> None:
+    async with serving(app, os.environ.get("HOST", "127.0.0.1"), int(os.environ.get("PORT", AGENT_PORT)), None):
+        await stop.asked.wait()
+
+
+run_process(serve, agent=os.environ.get("AGENTMESH_AGENT", ""))

@@ -1,0 +1,41 @@
+"""A process's metrics. Every one is labelled with the mesh, and none with a run, session or key."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
+
+from agentmesh.calls import Outcome
+
+SECONDS_BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
+
+M = TypeVar("M", Counter, Gauge, Histogram)
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+
+class Metrics:
+    def __init__(self, mesh: str) -> None:
+        self.mesh = mesh
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        self.deliveries = self.counter("deliveries", "Deliveries, by how they ended.", "agent", "outcome")
+
+    def counter(self, name: str, description: str, *labels: str) -> Callable[..., Counter]:
+        return self._series(Counter, name, description, labels)
+
+    def gauge(self, name: str, description: str, *labels: str) -> Callable[..., Gauge]:
+        return self._series(Gauge, name, description, labels)
+
+    def seconds(self, name: str, description: str, *labels: str) -> Callable[..., Histogram]:
+        return self._series(Histogram, f"{name}_seconds", description, labels, buckets=SECONDS_BUCKETS)
+
+    def count_refusal(self, agent: str, outcome: Outcome) -> None:
+        """A refused delivery is in no log, so the process that refuses it counts it."""
+        self.deliveries(agent, outcome).inc()
+
+    def _series(
+        self, kind: type[M], name: str, description: str, labels: tuple[str, ...], **options: Any
+    ) -> Callable[..., M]:
+        metric = kind(f"agentmesh_{name}", description, ("mesh", *labels), registry=self.registry, **options)
+        return cache(lambda *values: metric.labels(self.mesh, *values))

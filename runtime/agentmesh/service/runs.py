@@ -1,0 +1,267 @@
+"""Starting runs, waiting for them, and what a caller can do to one."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+from msgspec import json
+
+from agentmesh.bus import blobs
+from agentmesh.bus.connection import Bus, persist
+from agentmesh.bus.errors import BusUnavailable
+from agentmesh.bus.journal import Base, Journal, opened
+from agentmesh.bus.log import Position, position_of
+from agentmesh.bus.news import Newsroom, Watch
+from agentmesh.bus.revisions import Revisions
+from agentmesh.calls import Outcome
+from agentmesh.payloads import MAX_PAYLOAD_BYTES
+from agentmesh.routing.entries import Dispatch, StepEnded
+from agentmesh.routing.events import Canceled, Event, Failed, Feedback, Result, Retried, Started
+from agentmesh.routing.ids import RUN_ID_BYTES, derived_run_id, is_run_id
+from agentmesh.routing.judge import result_of
+from agentmesh.routing.plan import Plan
+from agentmesh.routing.state import Origin, State, Status
+from agentmesh.service.admission import Admission, check_callable
+from agentmesh.service.messages import FeedbackRequest, Request, RunAnswer, RunRequest, Wait
+from agentmesh.service.refusal import Refusal
+
+ACCEPT_SECONDS = 15.0
+"""How long a caller's write waits for a broker that is away."""
+_FIRST_LOOK_SECONDS, _LATER_LOOK_SECONDS = 1.0, 3.0
+_DEADLINE_GRACE_SECONDS = 0.9
+
+
+class Waiting(NamedTuple):
+    """What a caller waits for."""
+
+    until: Wait = "none"
+    has_left: Callable[[], Awaitable[bool]] | None = None
+
+
+class Runs:
+    def __init__(self, bus: Bus, revisions: Revisions, journal: Journal, admission: Admission) -> None:
+        self.bus = bus
+        self.revisions = revisions
+        self.journal = journal
+        self.admission = admission
+        self.news = Newsroom(bus)
+        self.is_closing = False
+        """Once set, callers who still wait get the run as it stands."""
+
+    async def start(self, request: RunRequest, waiting: Waiting, traceparent: str | None = None) -> Position:
+        plan = await self.revisions.current.get()
+        agent = request.agent or plan.topology.entry
+        if agent is None:
+            raise Refusal(422, "agent: missing, and this mesh has no single entry; name an agent, or set `entry`")
+        key = request.idempotency_key
+        origin = Origin(
+            derived_run_id("run", key) if key else new_run_id(),
+            plan.revision,
+            agent,
+            time.time(),
+            has_values=bool(request.context),
+            session_id=request.session_id,
+            traceparent=traceparent,
+        )
+        values = sized("context", request.context) if request.context else None
+        started = Started(sized("input", request.input), values, fingerprint(request) if key else "", at=origin.at)
+        await self.admit(plan, [origin], repeatable=bool(key))
+        return await self.open(plan, origin, started, waiting)
+
+    async def admit(self, plan: Plan, origins: list[Origin], *, repeatable: bool) -> None:
+        try:
+            for origin in origins:
+                check_callable(plan, origin.agent)
+            await self.admission.admit(plan, [o.agent for o in origins], routed=origins[0].kind != "send")
+        except Refusal as refusal:
+            # A repeat of what was accepted is no new work.
+            found = [await self.journal.log.position(origin.run) for origin in origins if repeatable]
+            if not any(found) or (refusal.http_status != 429 and not all(found)):
+                raise
+
+    async def open(self, plan: Plan, origin: Origin, started: Started, waiting: Waiting) -> Position:
+        """Start a run that was admitted, or find it if it is a repeat, and wait for it."""
+        async with self.news.watch(origin.run) as watch:
+            async with asyncio.timeout(ACCEPT_SECONDS):
+                if origin.agent not in plan.mesh.agents:
+                    return await self._repeated(origin.run, started)
+                base = opened(plan, origin, await self._stowed(origin.run, started))
+                if waiting.until != "none" and _can_skip_start_record(base):
+                    await self._dispatch_opening(base)
+                    position, record_start = base.position, partial(self.journal.start, plan, base)
+                else:
+                    position = await self.journal.start(plan, base) or await self._repeated(origin.run, started)
+                    record_start = None
+            return await self._wait(watch, position, waiting, record_start)
+
+    async def wait(self, run: str, waiting: Waiting) -> Position:
+        if waiting.until == "none" or not is_run_id(run):
+            return await self.position(run)
+        async with self.news.watch(run) as watch:
+            return await self._wait(watch, await self.position(run), waiting)
+
+    async def position(self, run: str) -> Position:
+        position = await self.journal.log.position(run) if is_run_id(run) else None
+        if position is None:
+            raise Refusal(404, f"no run {run[:100]!r}; it never began, or its retention has ended")
+        return position
+
+    async def answer(self, position: Position) -> RunAnswer:
+        state = position.state
+        refs = [*state.reply.values(), *state.result.values()]
+        results = await self.journal.log.results(state.origin.run, refs, position.results)
+        return RunAnswer(
+            state.origin.run,
+            state.status,
+            {agent: results[ref.step].handed_on for agent, ref in state.reply.items()} if state.replied else None,
+            {agent: results[ref.step].handed_on for agent, ref in state.result.items()},
+            state.error,
+            state.origin.session,
+        )
+
+    async def cancel(self, run: str, reason: str = "") -> Position:
+        position = await self.position(run)
+        position = await self.submit(position, Canceled(reason, at=time.time())) or await self.position(run)
+        if position.state.status != Status.CANCELED:
+            raise Refusal(409, f"run {run} has already ended, as {position.state.status}")
+        return position
+
+    async def retry(self, run: str) -> Position:
+        position = await self._kept(run)
+        if retried := await self.submit(position, Retried(at=time.time())):
+            return retried
+        if position.state.status != Status.FAILED:
+            raise Refusal(409, f"run {run} is {position.state.status}, and only a failed run can be retried")
+        raise Refusal(
+            409, f"run {run} has no failed step that a retry could mend ({position.state.error}); start a new run"
+        )
+
+    async def feedback(self, run: str, request: FeedbackRequest) -> Position:
+        position = await self._kept(run)
+        if position.state.ended_at is None:
+            raise Refusal(409, f"run {run} is still {position.state.status}; give feedback once it has ended")
+        notes = [
+            note for _, record in await self.journal.log.read(run) for entry in record.entries for note in entry.notes
+        ]
+        steps = [note for note in notes if isinstance(note, StepEnded)]
+        if request.agent not in {step.agent for step in steps}:
+            ran = ", ".join(dict.fromkeys(step.agent for step in steps))
+            raise Refusal(422, f"agent: {request.agent[:100]!r} had no step in this run; choose from {ran}")
+        senders = tuple({sender: None for step in steps if step.agent == request.agent for sender in step.senders})
+        return (
+            await self.submit(position, Feedback(request.agent, request.success, senders, at=time.time())) or position
+        )
+
+    async def submit(self, position: Position, event: Event) -> Position | None:
+        async with asyncio.timeout(ACCEPT_SECONDS):
+            return await self.journal.submit(position.state.origin.run, event, Base(position), unqueued=True)
+
+    async def _kept(self, run: str) -> Position:
+        """The run, unless retention is about to take it: what is appended then would be lost with it."""
+        position, plan = await self.position(run), await self.revisions.current.get()
+        if position.state.ended_at and time.time() >= position.state.ended_at + plan.mesh.retention:
+            raise Refusal(404, f"the retention of run {run} has ended")
+        return position
+
+    async def _stowed(self, run: str, started: Started) -> Started:
+        store = self.bus.store
+        values = started.values and await blobs.stow(store, run, started.values)
+        return Started(await blobs.stow(store, run, started.input), values, started.fingerprint, at=started.at)
+
+    async def _dispatch_opening(self, base: Base) -> None:
+        effects, (step,) = self.journal.effects, base.position.state.active.values()
+        await persist(partial(effects.dispatch, effects.envelope(step, base.position, opening=base.opening)))
+
+    async def _repeated(self, run: str, started: Started) -> Position:
+        records = await persist(partial(self.journal.log.read, run))
+        if not records:
+            raise BusUnavailable("the first run with this idempotency key is being removed")
+        first = records[0][1].entries[0].event
+        if not isinstance(first, Started) or first.fingerprint != started.fingerprint:
+            raise Refusal(
+                409, f"idempotency_key: it was used for another request (run {run}); send the same body, or a new key"
+            )
+        position = position_of(*records[-1])
+        if len(records) == 1:
+            await self.journal.perform_again(*records[0], position)
+        return position
+
+    async def _wait(
+        self,
+        watch: Watch,
+        position: Position,
+        waiting: Waiting,
+        record_start: Callable[[], Awaitable[object]] | None = None,
+    ) -> Position:
+        run, patience = position.state.origin.run, _FIRST_LOOK_SECONDS
+        while not _is_due(position.state, waiting.until):
+            heard = await watch.next(patience)
+            if heard is None:
+                if record_start and not position.seq:
+                    await record_start()
+                heard = await self._look(position.state)
+                patience = _FIRST_LOOK_SECONDS if position.state.origin.deadline else _LATER_LOOK_SECONDS
+                if self.is_closing or (waiting.has_left and await waiting.has_left()):
+                    return heard or position
+            if heard and heard.seq > position.seq and heard.state.origin.run == run:
+                position = heard
+        return position
+
+    async def _look(self, state: State) -> Position | None:
+        try:
+            position = await self.position(state.origin.run)
+            deadline = state.origin.deadline
+            if deadline and position.state.active and time.time() > deadline + _DEADLINE_GRACE_SECONDS:
+                return await self.submit(position, self._overdue(position.state))
+        except (BusUnavailable, TimeoutError):
+            return None
+        return position
+
+    def _overdue(self, state: State) -> Failed:
+        """A replica that had the work would have recorded its timeout by now."""
+        step = next(iter(state.active))
+        if state.status == Status.WAITING:
+            return Failed(step, Outcome.TIMEOUT, "nobody answered before the send's deadline", at=time.time())
+        return Failed(
+            step, Outcome.UNDELIVERABLE, "no replica took the work before the send's deadline", at=time.time()
+        )
+
+
+def new_run_id() -> str:
+    return secrets.token_hex(RUN_ID_BYTES)
+
+
+def fingerprint(request: Request) -> str:
+    return blake2b(json.encode(request, order="sorted"), digest_size=16).hexdigest()
+
+
+def sized(field: str, value: Any) -> Result:
+    result = result_of(value)
+    check_size(field, result.size)
+    return result
+
+
+def check_size(field: str, size: int) -> None:
+    if size > MAX_PAYLOAD_BYTES:
+        message = f"{field}: {size} bytes is over the limit of 32 MiB; send a reference to the data instead"
+        raise Refusal(413, message, Outcome.POLICY_REJECTED)
+
+
+def _can_skip_start_record(base: Base) -> bool:
+    """Whether the envelope alone can start the run. Its step's record then holds the start too, which saves a write.
+
+    Nobody learns the run's id before it is in the log: a caller who has to wait long records the start after all.
+    """
+    assert base.opening
+    assert isinstance(base.opening.event, Started)
+    origin = base.position.state.origin
+    is_plain = not (base.opening.event.fingerprint or origin.session_id or origin.parent)
+    return is_plain and isinstance(base.opening.effects[0], Dispatch)
+
+
+def _is_due(state: State, until: Wait) -> bool:
+    return until == "none" or state.status != Status.RUNNING or (until == "reply" and state.replied)
