@@ -29,7 +29,6 @@ from agentmesh.tasks import every
 
 _AGENT_DOWN_SECONDS = 3.0
 """After this long without its agent, a replica leaves the work to the others."""
-_DRAINED_SECONDS = 120.0
 log = logging.getLogger(__name__)
 
 
@@ -70,7 +69,7 @@ class Sidecar:
                 await self._take_work()
             if self._drain_asked.is_set():
                 # The agent's container is being stopped. Unless the pod is too, it will be back.
-                await first_of(self._until_agent(up=False), self._stop.asked.wait(), asyncio.sleep(_DRAINED_SECONDS))
+                await first_of(self._until_agent(up=False), self._stop.asked.wait())
                 self._drain_asked.clear()
 
     async def _take_work(self) -> None:
