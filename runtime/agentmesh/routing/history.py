@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from agentmesh.calls import Activity
 from agentmesh.routing.entries import Ask, Dispatch, Entry, StepEnded
-from agentmesh.routing.events import Action, Decision, Failed, Finished, Resumed
+from agentmesh.routing.events import Action, Decision, Event, Failed, Finished, Resumed
 from agentmesh.routing.state import Role, Step
 
 
@@ -20,6 +20,9 @@ class StepReport(Struct, kw_only=True):
     role: Role
     after: list[int]
     """The steps whose results it was given."""
+    parent: int | None
+    """The step that it hangs from in the run's tree: at a join, the last to arrive."""
+    retry_of: int | None
     key: str | None
     queued_at: float
     began_at: float | None = None
@@ -51,18 +54,33 @@ def steps_of(entries: Iterable[Entry]) -> list[StepReport]:
                 steps[note.step].status, steps[note.step].ended_at = note.outcome, event.at
         for effect in entry.effects:
             if isinstance(effect, Dispatch | Ask):
-                steps[effect.step.id] = _report(effect.step, "waiting" if isinstance(effect, Ask) else "running")
+                status = "waiting" if isinstance(effect, Ask) else "running"
+                steps[effect.step.id] = _report(effect.step, status, event)
     return list(steps.values())
 
 
-def _report(step: Step, status: str) -> StepReport:
-    refs = (step.narration.result,) if step.narration else step.input.refs
-    after = [ref.step for ref in refs if ref.step > 0]
-    if step.escalation and step.escalation.failure:
-        after = [step.escalation.failure.step.id]
+def _report(step: Step, status: str, cause: Event) -> StepReport:
+    after = _given(step)
+    trigger = cause.step if isinstance(cause, Finished | Failed) else None
+    follows_trigger = trigger is not None and (trigger in after or step.retry_of or not after)
     return StepReport(
-        id=step.id, agent=step.agent, status=status, role=step.role, after=after, key=step.key, queued_at=step.at
+        id=step.id,
+        agent=step.agent,
+        status=status,
+        role=step.role,
+        after=after,
+        parent=trigger if follows_trigger else step.retry_of or max(after, default=None),
+        retry_of=step.retry_of or None,
+        key=step.key,
+        queued_at=step.at,
     )
+
+
+def _given(step: Step) -> list[int]:
+    if step.escalation and step.escalation.failure:
+        return [step.escalation.failure.step.id]
+    refs = (step.narration.result,) if step.narration else step.input.refs
+    return [ref.step for ref in refs if ref.step > 0]
 
 
 def _take_answer(report: StepReport, event: Finished | Failed) -> None:
