@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from agentmesh.calls import Activity
-from agentmesh.routing.entries import Ask, Dispatch, Entry, StepEnded
+from agentmesh.routing.entries import Ask, Dispatch, Entry, Resolved, StepEnded
 from agentmesh.routing.events import Action, Decision, Event, Failed, Finished, Resumed
 from agentmesh.routing.state import Role, Step
 
@@ -52,6 +52,8 @@ def steps_of(entries: Iterable[Entry]) -> list[StepReport]:
         for note in entry.notes:
             if isinstance(note, StepEnded):
                 steps[note.step].status, steps[note.step].ended_at = note.outcome, event.at
+            elif isinstance(note, Resolved) and note.action != "proceed" and isinstance(event, Finished):
+                steps[event.step].decisions = ()  # A `proceed` that was refused took no route.
         for effect in entry.effects:
             if isinstance(effect, Dispatch | Ask):
                 status = "waiting" if isinstance(effect, Ask) else "running"
