@@ -1,0 +1,1 @@
+"""One run is one trace. The gateway derives its spans from the log, so no step waits for them."""
