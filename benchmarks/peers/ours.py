@@ -1,0 +1,20 @@
+"""agentmesh: HTTP to the gateway, a sidecar and a process for each agent, with validation and metrics on."""
+
+from benchmarks import harness, workloads
+from benchmarks.peers import host
+from benchmarks.protocol import measure
+
+
+async def caller(options):
+    for workload in options.workloads:
+        async with harness.serve(workloads.mesh(workload), sync=options.sync) as bench:
+
+            async def run(_, message, bench=bench):
+                (result,) = (await bench.post("/v1/runs?wait=end", input=message))["result"].values()
+                return result
+
+            await measure(run, workload, bench.meter, options.seconds)
+
+
+if __name__ == "__main__":
+    host.main(caller)
