@@ -44,21 +44,26 @@ def steps_of(entries: Iterable[Entry]) -> list[StepReport]:
     """Without outputs, which may be stored elsewhere."""
     steps: dict[int, StepReport] = {}
     for entry in entries:
-        event = entry.event
-        if isinstance(event, Finished | Failed):
-            _take_answer(steps[event.step], event)
-        elif isinstance(event, Resumed):
-            steps[event.step].resumed += 1
-        for note in entry.notes:
-            if isinstance(note, StepEnded):
-                steps[note.step].status, steps[note.step].ended_at = note.outcome, event.at
-            elif isinstance(note, Resolved) and note.action != "proceed" and isinstance(event, Finished):
-                steps[event.step].decisions = ()  # A `proceed` that was refused took no route.
-        for effect in entry.effects:
-            if isinstance(effect, Dispatch | Ask):
-                status = "waiting" if isinstance(effect, Ask) else "running"
-                steps[effect.step.id] = _report(effect.step, status, event)
+        take_entry(steps, entry)
     return list(steps.values())
+
+
+def take_entry(steps: dict[int, StepReport], entry: Entry) -> None:
+    """Bring the reports, by step id, up to date with the run's next entry."""
+    event = entry.event
+    if isinstance(event, Finished | Failed):
+        _take_answer(steps[event.step], event)
+    elif isinstance(event, Resumed):
+        steps[event.step].resumed += 1
+    for note in entry.notes:
+        if isinstance(note, StepEnded):
+            steps[note.step].status, steps[note.step].ended_at = note.outcome, event.at
+        elif isinstance(note, Resolved) and note.action != "proceed" and isinstance(event, Finished):
+            steps[event.step].decisions = ()  # A `proceed` that was refused took no route.
+    for effect in entry.effects:
+        if isinstance(effect, Dispatch | Ask):
+            status = "waiting" if isinstance(effect, Ask) else "running"
+            steps[effect.step.id] = _report(effect.step, status, event)
 
 
 def _report(step: Step, status: str, cause: Event) -> StepReport:
