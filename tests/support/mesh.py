@@ -25,7 +25,8 @@ from agentmesh.local.programs import Seat
 from agentmesh.local.running import read_running
 from agentmesh.local.supervisor import Supervised
 from agentmesh.process import Stop, serving
-from agentmesh.sdk.server import AgentApp, as_handler
+from agentmesh.sdk.handlers import as_handler
+from agentmesh.sdk.server import AgentApp
 from agentmesh.settings import BusSettings, GatewaySettings, SidecarSettings
 from agentmesh.sidecar.app import run_sidecar
 from agentmesh.spec.load import load

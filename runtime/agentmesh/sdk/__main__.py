@@ -1,16 +1,20 @@
 """`python -m agentmesh.sdk module:name` serves a handler on $PORT."""
 
 import os
-import pkgutil
 import sys
 from pathlib import Path
 
 from agentmesh.process import Stop, run_process, serving
-from agentmesh.sdk.server import AgentApp, as_handler
+from agentmesh.sdk.errors import BadHandler
+from agentmesh.sdk.handlers import as_handler, find_handler
+from agentmesh.sdk.server import AgentApp
 from agentmesh.settings import AGENT_PORT
 
 sys.path.insert(0, str(Path.cwd()))
-app = AgentApp(as_handler(pkgutil.resolve_name(sys.argv[1])))
+try:
+    app = AgentApp(as_handler(find_handler(sys.argv[1])))
+except BadHandler as error:
+    sys.exit(f"handler: {sys.argv[1]}: {error}")
 
 
 async def serve(stop: Stop) -> None:

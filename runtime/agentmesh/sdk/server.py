@@ -1,36 +1,19 @@
 """Serves a Python handler as an agent."""
 
 import asyncio
-import contextvars
-import inspect
 import logging
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from msgspec import json
 
 from agentmesh.sdk.current import current_context
+from agentmesh.sdk.handlers import Handler
 
 Message = dict[str, Any]
-Handler = Callable[[Any, dict[str, Any]], Awaitable[Any]]
 
 _WATCH_AFTER_SECONDS = 0.05
-_threads = ThreadPoolExecutor(10_000, "handler")
-"""As many as are needed: the sidecar bounds the calls, and a nested one must never wait for a thread."""
 log = logging.getLogger(__name__)
-
-
-def as_handler(function: Callable[..., Any]) -> Handler:
-    if inspect.iscoroutinefunction(function):
-        return function
-
-    async def in_thread(input_data: Any, context: dict[str, Any]) -> Any:
-        return await asyncio.get_running_loop().run_in_executor(
-            _threads, contextvars.copy_context().run, function, input_data, context
-        )
-
-    return in_thread
 
 
 class AgentApp:
