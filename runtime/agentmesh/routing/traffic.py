@@ -15,7 +15,7 @@ _NONE: frozenset[str] = frozenset()
 class Traffic:
     """Each of `this_lap`, `settled`, `earlier` and `later` names who holds such work: STEP, or other gates."""
 
-    def __init__(self, flow: Flow, state: State, name: str, round_: Round, ignoring: Container[str]) -> None:
+    def __init__(self, flow: Flow, state: State, name: str, round_: Round, ignoring: Container[str] = ()) -> None:
         plan, lap, settled = flow.gates[name], round_.lap, state.gates[name].settled
         self.missing = missing = plan.terms.difference(round_.arrivals, round_.waived)
         self.coming: set[str] = set()
