@@ -2,6 +2,7 @@
 
 import pytest
 
+from agentmesh.sdk.errors import BadHandler
 from agentmesh.spec.mesh import Mesh
 from agentmesh.spec.problems import InvalidMesh
 from agentmesh.testing import LATER, CallFailed, MissingFake, Outcome, Sandbox
@@ -161,6 +162,25 @@ def test_a_handler_may_take_the_models_answer():
     assert Sandbox(mesh(a={}), fakes, llm_responses={"a": {"x": 1}}).run({"y": 2}).result == {"a": {"x": 1, "y": 2}}
     with pytest.raises(MissingFake, match="llm_responses"):
         Sandbox(mesh(a={}), fakes).run()
+
+
+def test_a_class_keeps_one_instance_for_each_session():
+    class Counting:
+        calls = 0
+
+        def __call__(self, input_data, context):
+            self.calls += 1
+            return {"calls": self.calls}
+
+    sandbox = Sandbox(mesh(a={"stateful": True}), {"a": Counting})
+    assert [sandbox.run(session_id=session).result["a"]["calls"] for session in "xxy"] == [1, 2, 1]
+
+
+def test_a_handler_that_cannot_be_found_or_called_fails_the_test():
+    with pytest.raises(BadHandler, match="no module 'nowhere'"):
+        Sandbox(mesh(a={"handler": "nowhere:a"})).run()
+    with pytest.raises(BadHandler, match="it must take"):
+        Sandbox(mesh(a={}), {"a": lambda input_data: input_data}).run()
 
 
 def test_narration_adds_what_the_test_says():
