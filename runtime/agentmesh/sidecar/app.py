@@ -37,7 +37,7 @@ class Sidecar:
         self._settings, self._runs, self._stop = settings, runs, stop
         self._metrics = Metrics(settings.mesh)
         self._slots = Slots(Agent().concurrency)
-        self._callers = Callers(runs.bus, settings, current)
+        self._callers = Callers(runs.bus, settings, current, runs.journal)
         self._attempts = Attempts(runs.bus, runs.journal, self._callers, self._slots, lambda: self._is_taking_work)
         self._worker = Worker(settings.agent, runs, self._attempts, self._metrics)
         self._is_taking_work = False

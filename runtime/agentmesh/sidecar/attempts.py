@@ -74,6 +74,9 @@ class Attempts:
                 alone = alone or (crashed and job.attempts >= retries)
                 await asyncio.sleep(_pause_after(job.attempts, failure))
 
+    def abandon(self, job: Job) -> None:
+        self._callers.abandon(job)
+
     async def confirm_open(self, job: Job) -> None:
         asked_at = time.time()
         position = await persist(partial(self._journal.log.position, job.origin.run))

@@ -92,6 +92,8 @@ class Worker:
 
     async def _see_through(self, job: Job) -> None:
         event = await self._outcome(job)
+        if not isinstance(event, Finished):
+            self._attempts.abandon(job)
         if job.children:
             await self._cancel_children(job)
         if event is None:
