@@ -1,33 +1,45 @@
-"""Lists from the index: runs, and what was learned about routes."""
+"""Lists of runs and of sessions, filtered and paged."""
 
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from agentmesh.bus.index import Index, OpenRow, Progress, Summary
-from agentmesh.bus.streams import token
-from agentmesh.routing import learning
+from agentmesh.bus.index import Index
+from agentmesh.gateway.catalog import CURSOR_PATTERN, Candidate, Catalog, Filter, Place
 from agentmesh.routing.state import State, Status
 from agentmesh.service.http import Endpoint, Guard
 from agentmesh.service.messages import Id
-from agentmesh.service.refusal import Refusal
 from agentmesh.service.runs import Runs
 
-_OPEN = (Status.RUNNING, Status.WAITING)
+# It goes into a subject, so `$` will not do: it lets a line break through.
+_AgentName = Annotated[str, Meta(pattern=r"^[A-Za-z][A-Za-z0-9_-]*(?![\s\S])", max_length=63)]
 
 
-class RunsQuery(Struct, forbid_unknown_fields=True):
+class ListQuery(Struct, forbid_unknown_fields=True):
     status: Status | None = None
-    agent: Annotated[str, Meta(pattern=r"^[A-Za-z][A-Za-z0-9_-]*\Z", max_length=63)] | None = None
-    session_id: Id | None = None
+    agent: _AgentName | None = None
     limit: Annotated[int, Meta(ge=1, le=500)] = 50
-    cursor: Annotated[str, Meta(pattern=r"^(open-[0-9]{14}-[0-9a-f]+|ended-[0-9]{1,18}-[0-9]{1,18})$")] | None = None
+    cursor: Annotated[str, Meta(pattern=CURSOR_PATTERN)] | None = None
+
+    @property
+    def after(self) -> Place | None:
+        return Place.parse(self.cursor) if self.cursor else None
+
+    @property
+    def since(self) -> int | None:
+        return self.after.since if self.after else None
+
+
+class RunsQuery(ListQuery):
+    session_id: Id | None = None
 
 
 class RunItem(Struct):
+    """`agent` is where the run began."""
+
     run_id: str
     status: Status
     agent: str
@@ -40,120 +52,101 @@ class RunItem(Struct):
 
 
 class RunList(Struct):
-    """Open runs by their starts, then ended ones by their ends, the newest first."""
+    """Open runs by their starts, then ended ones by their ends, the newest first. `next` is the next page's cursor."""
 
     items: list[RunItem]
     next: str | None
 
 
-class RouteItem(Struct):
-    source: str
-    target: str
-    success_ratio: float | None
-    samples: int
-    skipping: bool
-    """Learning now passes over this route where it has a choice."""
+class SessionItem(Struct):
+    session_id: str
+    newest_run: RunItem
 
 
-class RouteList(Struct):
-    items: list[RouteItem]
+class SessionList(Struct):
+    """In the order of their newest runs."""
+
+    items: list[SessionItem]
+    next: str | None
 
 
-class _Candidate(NamedTuple):
-    run: str
-    cursor: str
-    ended_at: float | None
+_Listed = AsyncGenerator[tuple[Candidate, RunItem], None]
 
 
 class ListingApi:
     def __init__(self, runs: Runs) -> None:
         self._runs = runs
-        self._index = Index(runs.bus)
+        self._catalog = Catalog(Index(runs.bus))
 
     def endpoints(self, guard: Guard) -> list[Endpoint]:
         return [
             Endpoint("GET", "/v1/runs", self.list_runs, guard),
-            Endpoint("GET", "/v1/routes", self.list_routes, guard),
-            Endpoint("DELETE", "/v1/routes/{source}/{target}", self.reset_route, guard),
+            Endpoint("GET", "/v1/sessions", self.list_sessions, guard),
         ]
 
     async def list_runs(self, query: RunsQuery) -> RunList:
         """Runs, filtered and paged."""
-        chosen: list[_Candidate] = []
-        async with aclosing(self._candidates(await self._index.caught_up(), query)) as candidates:
-            async for candidate in candidates:
-                chosen.append(candidate)
-                if len(chosen) > query.limit:
-                    break
-        page = chosen[: query.limit]
-        positions = await asyncio.gather(*(self._runs.journal.log.position(candidate.run) for candidate in page))
-        # A run that was retried is in the index more than once, and one may have moved on since it was indexed.
-        items = {
-            candidate.run: _item(position.state)
-            for candidate, position in zip(page, positions, strict=True)
-            if position
-            and candidate.ended_at in (None, position.state.ended_at)
-            and query.status in (None, position.state.status)
-        }
-        return RunList(list(items.values()), page[-1].cursor if len(chosen) > query.limit else None)
+        walk = self._catalog.walk(Filter(query.status, query.agent, query.session_id), query.since, query.after)
+        return RunList(*await _page(self._read(walk, query), query.limit))
 
-    async def list_routes(self) -> RouteList:
-        """Each route's learned success rate."""
-        plan, rates = await self._runs.revisions.current.get(), (await self._index.caught_up()).rates
-        routing, items = plan.mesh.manager.routing, []
-        for source, targets in plan.topology.routes.items():
-            for target in dict.fromkeys((*targets, *rates.get(source, ()))):
-                rate = rates.get(source, {}).get(target)
-                skipping = (
-                    target in targets
-                    and routing.mode == "learning"
-                    and rate is not None
-                    and learning.is_failing(rate, routing)
-                    and target not in plan.agent(source).unskippable
-                )
-                items.append(
-                    RouteItem(source, target, rate.ratio if rate else None, rate.samples if rate else 0, skipping)
-                )
-        return RouteList(items)
+    async def list_sessions(self, query: ListQuery) -> SessionList:
+        """The sessions that runs have named, each with the newest of its runs that matches the filters."""
+        items, cursor = await _page(self._first_of_each_session(query), query.limit)
+        return SessionList([SessionItem(item.session_id, item) for item in items], cursor)
 
-    async def reset_route(self, source: str, target: str) -> RouteItem:
-        """Forget what was learned about a route."""
-        plan = await self._runs.revisions.current.get()
-        if not await self._index.forget_rate(source, target) and target not in plan.topology.routes.get(source, ()):
-            raise Refusal(404, f"no route from {source[:100]!r} to {target[:100]!r}; GET /v1/routes lists them")
-        return RouteItem(source, target, None, 0, False)
+    async def _first_of_each_session(self, query: ListQuery) -> _Listed:
+        """It walks from the top whatever the cursor, to know the sessions of the earlier pages."""
+        wanted, after, seen = Filter(query.status, query.agent, in_session=True), query.after, set[str]()
 
-    async def _candidates(self, progress: Progress, query: RunsQuery) -> AsyncGenerator[_Candidate, None]:
-        part, major, minor = (query.cursor or "open-99999999999999-0").split("-")
-        if part == "open" and query.status in (None, *_OPEN):
-            for row in await self._open_rows(progress, query):
-                if (row.started_ms, row.run) < (major, minor):
-                    yield _Candidate(row.run, f"open-{row.started_ms}-{row.run}", None)
-        if query.status in _OPEN:
-            return
-        page, before = (int(major), int(minor)) if part == "ended" else (progress.last_page, 2**63)
-        async for number, summaries in self._index.ended(progress, page):
-            for summary in reversed(summaries):
-                if summary.seq < before and _matches(summary, query):
-                    yield _Candidate(summary.run, f"ended-{number}-{summary.seq}", summary.ended_at)
+        async def unseen() -> AsyncGenerator[Candidate, None]:
+            async with aclosing(self._catalog.walk(wanted, query.since, None)) as walk:
+                async for candidate in walk:
+                    if after and candidate.place >= after:
+                        seen.add(candidate.session_token)
+                    elif candidate.session_token not in seen:
+                        yield candidate
 
-    async def _open_rows(self, progress: Progress, query: RunsQuery) -> list[OpenRow]:
-        session = token(query.session_id) if query.session_id else "*"
-        rows = await self._index.open_rows(query.status or "*", query.agent or "*", session)
-        return sorted(
-            {*rows, *(OpenRow.of(summary) for summary in progress.young if _matches(summary, query))}, reverse=True
-        )
+        async with aclosing(self._read(unseen(), query)) as listed:
+            async for candidate, item in listed:
+                if candidate.session_token not in seen:
+                    seen.add(candidate.session_token)
+                    yield candidate, item
+
+    async def _read(self, candidates: AsyncGenerator[Candidate, None], query: ListQuery) -> _Listed:
+        """Those that the log confirms. A run that was retried is in the index once for each of its ends."""
+        async with aclosing(candidates):
+            while some := await _take(candidates, query.limit + 1):
+                positions = await asyncio.gather(*(self._runs.journal.log.position(c.run) for c in some))
+                for candidate, position in zip(some, positions, strict=True):
+                    if (
+                        position
+                        and candidate.ended_at in (None, position.state.ended_at)
+                        and query.status in (None, position.state.status)
+                    ):
+                        yield candidate, _item_of(position.state)
 
 
-def _matches(summary: Summary, query: RunsQuery) -> bool:
-    return (
-        query.status in (None, summary.status)
-        and query.agent in (None, summary.agent)
-        and query.session_id in (None, summary.session_id or summary.run)
-    )
+async def _page(listed: _Listed, limit: int) -> tuple[list[RunItem], str | None]:
+    """With a cursor only if there is a next page."""
+    items: list[RunItem] = []
+    last: Place | None = None
+    async with aclosing(listed):
+        async for candidate, item in listed:
+            if len(items) == limit:
+                return items, str(last)
+            items.append(item)
+            last = candidate.place
+    return items, None
 
 
-def _item(state: State) -> RunItem:
+async def _take(candidates: AsyncGenerator[Candidate, None], count: int) -> list[Candidate]:
+    taken: list[Candidate] = []
+    while len(taken) < count and (candidate := await anext(candidates, None)):
+        taken.append(candidate)
+    return taken
+
+
+def _item_of(state: State) -> RunItem:
     origin = state.origin
     return RunItem(
         origin.run,

@@ -4,7 +4,7 @@ from hmac import compare_digest
 
 from starlette.requests import Request
 
-from agentmesh.service.http import header
+from agentmesh.service.http import Guard, header
 from agentmesh.service.refusal import Refusal
 
 
@@ -13,6 +13,8 @@ class Tokens:
         if not token.strip() or not approver_token.strip() or token.strip() == approver_token.strip():
             raise ValueError("AGENTMESH_TOKEN and AGENTMESH_APPROVER_TOKEN must both be set, and differ")
         self._caller, self._approver = token.strip().encode(), approver_token.strip().encode()
+        self.schemes: dict[Guard, str] = {self.caller: "token", self.approver: "approver_token"}
+        """Each guard's name in the OpenAPI document."""
 
     def caller(self, request: Request) -> None:
         _require(request, self._caller, "the mesh's token", self._approver)

@@ -1,0 +1,10 @@
+import pytest
+
+from tests.api.desk import AGENTS, MESH
+from tests.support.mesh import inline
+
+
+@pytest.fixture(scope="package")
+def mesh(tmp_path_factory):
+    with inline(MESH, tmp_path_factory.mktemp("api"), AGENTS) as mesh:
+        yield mesh
