@@ -56,7 +56,7 @@ def build(source: Source, target: str, results: Results) -> Any:
     arrived = [(ref.agent, results[ref.step]) for ref in source.refs]
     return {
         "upstream_yields": {agent: _handed(result, target) for agent, result in arrived},
-        "upstream_results": {agent: result.handoffs.get(target) or result.output for agent, result in arrived},
+        "upstream_results": {agent: _shaped(result, target) or result.output for agent, result in arrived},
         "upstream_skipped": source.join.skipped,
         "upstream_failed": source.join.failed,
         "upstream_pending": source.join.pending,
@@ -93,4 +93,9 @@ def idempotency_key(origin: Origin, step: Step) -> str:
 
 
 def _handed(result: Result, target: str) -> Raw:
-    return result.handoffs.get(target) or result.handed_on
+    return _shaped(result, target) or result.handed_on
+
+
+def _shaped(result: Result, target: str) -> Raw | None:
+    """The payload that the sender made for this target, or for any."""
+    return result.handoffs.get(target) or result.handoffs.get("*")

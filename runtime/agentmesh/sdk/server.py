@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import json
 
 from agentmesh.sdk.current import current_context
+from agentmesh.sdk.errors import UnreadablePayload
 from agentmesh.sdk.handlers import Handler
 
 Message = dict[str, Any]
@@ -50,6 +51,8 @@ class AgentApp:
         current_context.set(context)
         try:
             output = await self._handler(input_data, context)
+        except UnreadablePayload as error:
+            return 415, _error(str(error))
         except Exception as error:
             log.exception("the handler raised", extra={"run_id": context.get("run_id")})
             return 500, _error(f"{type(error).__name__}: {error}")
