@@ -8,6 +8,7 @@ import ssl
 import time
 from collections.abc import Awaitable, Callable
 from typing import Any, Self, TypeVar
+from urllib.parse import unquote, urlsplit
 
 import nats.errors
 from nats.aio.client import Client
@@ -158,8 +159,13 @@ def _options(settings: BusSettings) -> dict[str, Any]:
         tls = ssl.create_default_context(cafile=settings.nats_ca or None)
         if settings.nats_cert:
             tls.load_cert_chain(settings.nats_cert, settings.nats_key or None)
+    servers = settings.nats_url.split(",")
+    first = urlsplit(servers[0])
     return {
-        "servers": settings.nats_url.split(","),
+        "servers": servers,
+        # nats-py would send them as the URL spells them, still percent-encoded.
+        "user": unquote(first.username or "") if first.password else None,
+        "password": unquote(first.password) if first.password else None,
         "user_credentials": settings.nats_creds or None,
         "tls": tls,
         "max_reconnect_attempts": -1,

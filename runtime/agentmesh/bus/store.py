@@ -126,13 +126,15 @@ class Store:
     async def last_seq(self, stream: Stream) -> int:
         return int((await self.state(stream))["last_seq"])
 
-    async def share_used(self) -> float:
-        """How much of the account's quota is taken; 0 if it has none."""
+    async def quota(self) -> tuple[int, int]:
+        """The bytes used and allowed in the account's fullest tier. Both are 0 if it has no limit."""
         info = await self.api("INFO")
-        tiers = (info.get("tiers") or {"": info}).values()
-        return max(
-            (t["storage"] / t["limits"]["max_storage"] for t in tiers if t["limits"]["max_storage"] > 0), default=0.0
-        )
+        tiers = [(t["storage"], t["limits"]["max_storage"]) for t in (info.get("tiers") or {"": info}).values()]
+        return max((tier for tier in tiers if tier[1] > 0), key=lambda tier: tier[0] / tier[1], default=(0, 0))
+
+    async def share_used(self) -> float:
+        used, limit = await self.quota()
+        return used / limit if limit else 0.0
 
     async def api(self, operation: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
         data = await self._request(f"$JS.API.{operation}", json.encode(body) if body else b"", None)

@@ -69,14 +69,17 @@ class Runs:
         )
         values = sized("context", request.context) if request.context else None
         started = Started(sized("input", request.input), values, fingerprint(request) if key else "", at=origin.at)
-        await self.admit(plan, [origin], repeatable=bool(key))
+        size_bytes = started.input.size + (values.size if values else 0)
+        await self.admit(plan, [origin], repeatable=bool(key), size_bytes=size_bytes)
         return await self.open(plan, origin, started, waiting)
 
-    async def admit(self, plan: Plan, origins: list[Origin], *, repeatable: bool) -> None:
+    async def admit(self, plan: Plan, origins: list[Origin], *, repeatable: bool, size_bytes: int = 0) -> None:
         try:
             for origin in origins:
                 check_callable(plan, origin.agent)
-            await self.admission.admit(plan, [o.agent for o in origins], routed=origins[0].kind != "send")
+            await self.admission.admit(
+                plan, [o.agent for o in origins], routed=origins[0].kind != "send", size_bytes=size_bytes
+            )
         except Refusal as refusal:
             # A repeat of what was accepted is no new work.
             found = [await self.journal.log.position(origin.run) for origin in origins if repeatable]
