@@ -1,7 +1,6 @@
 """A nats-server of our own: on loopback, behind a password, with its data in a folder."""
 
 import json
-import os
 import re
 import secrets
 import shutil
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from agentmesh.local.errors import CannotStart
 from agentmesh.local.ports import free_port
+from agentmesh.local.programs import inherited_env
 from agentmesh.local.supervisor import Program
 
 _OLDEST, _FIRST_TO_SYNC = (2, 9), (2, 10)
@@ -17,43 +17,36 @@ _OLDEST, _FIRST_TO_SYNC = (2, 9), (2, 10)
 
 def broker(folder: Path, *, sync: bool = True) -> tuple[Program, str]:
     """The program, and the URL at which it will answer."""
-    executable = find_nats_server()
+    executable, version = _find_nats_server()
     port, password = free_port(), "p" + secrets.token_hex(24)
     # The server counts what it already stores against the limit, which by default is a share of what is free.
-    jetstream: dict[str, object] = {
-        "store_dir": str(folder / "nats"),
-        "max_file_store": shutil.disk_usage(folder).total,
-    }
-    if sync and _version(executable) >= _FIRST_TO_SYNC:
+    jetstream: dict[str, object] = {"store_dir": "nats", "max_file_store": shutil.disk_usage(folder).total}
+    if sync and version >= _FIRST_TO_SYNC:
         jetstream["sync_interval"] = "always"
+    # Paths are relative, so that no folder's name has to be spelt in the server's own syntax.
     config = {
         "listen": f"127.0.0.1:{port}",
         "authorization": {"user": "agentmesh", "password": password},
         "jetstream": jetstream,
-        "log_file": str(folder / "nats.log"),
+        "log_file": "nats.log",
         "logfile_size_limit": 2**24,
     }
-    path = folder / "nats.conf"
+    path = folder.absolute() / "nats.conf"
     path.touch(0o600)
-    path.write_text(json.dumps(config, indent=2, ensure_ascii=False), encoding="utf-8")
-    return Program(
-        (executable, "--config", str(path)), dict(os.environ), folder
-    ), f"nats://agentmesh:{password}@127.0.0.1:{port}"
+    path.write_text(json.dumps(config, indent=2))
+    program = Program((executable, "--config", str(path)), inherited_env(), folder, log=folder / "nats.log")
+    return program, f"nats://agentmesh:{password}@127.0.0.1:{port}"
 
 
-def find_nats_server() -> str:
+def _find_nats_server() -> tuple[str, tuple[int, ...]]:
     executable = shutil.which("nats-server")
     if executable is None:
         raise CannotStart(
             "nats-server is not on PATH: `brew install nats-server`, `apt install nats-server` (it goes in /usr/sbin), "
             "or see https://nats.io/download"
         )
-    if _version(executable) < _OLDEST:
-        raise CannotStart(f"{executable} is too old; agentmesh needs nats-server 2.9 or later")
-    return executable
-
-
-def _version(executable: str) -> tuple[int, ...]:
     said = subprocess.run([executable, "--version"], capture_output=True, text=True, check=False).stdout
     match = re.search(r"(\d+)\.(\d+)\.\d+", said)
-    return (int(match[1]), int(match[2])) if match else ()
+    if not match or (version := (int(match[1]), int(match[2]))) < _OLDEST:
+        raise CannotStart(f"{executable} is too old; agentmesh needs nats-server 2.9 or later")
+    return str(Path(executable).absolute()), version

@@ -1,14 +1,11 @@
-"""Runs one mesh: starts its processes, changes them when the mesh changes, and stops them in order."""
+"""Runs one mesh: starts its `Fleet`, changes it when the mesh changes, and stops it in order."""
 
 import asyncio
-import fcntl
 import os
 import secrets
-import signal
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from contextlib import AsyncExitStack, closing, suppress
+from collections.abc import Collection
+from contextlib import AsyncExitStack, suppress
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -21,227 +18,155 @@ from agentmesh.bus.revisions import Revisions
 from agentmesh.local import programs
 from agentmesh.local.broker import broker
 from agentmesh.local.errors import CannotStart
-from agentmesh.local.ports import free_port, is_free
-from agentmesh.local.running import Running, read_running, write_running
-from agentmesh.local.supervisor import Program, Supervised
+from agentmesh.local.fleet import GATEWAY, NATS, Fleet, Probe
+from agentmesh.local.ports import free_port, is_free, is_listening, is_ready
+from agentmesh.local.running import Running, claimed, read_running, write_running
+from agentmesh.local.supervisor import Program, Say
 from agentmesh.settings import BusSettings, GatewaySettings
 from agentmesh.spec.agent import Agent
 from agentmesh.spec.load import LoadedMesh
 from agentmesh.tasks import Tasks, every
 
-_BROKER_SECONDS = 120.0
-_EXITS_AT_START = 3
+_OWN_BROKER_SECONDS, _OUTSIDE_BROKER_SECONDS = 120.0, 10.0
 
 
 class LocalMesh:
-    """An async context manager. Processes are labelled `nats`, `gateway`, `NAME.0.sidecar` and `NAME.0.agent`."""
+    """An async context manager."""
 
     def __init__(
         self,
         loaded: LoadedMesh,
         data: Path,
-        say: Callable[[str, str], None],
+        say: Say,
         *,
         port: int | None = None,
         nats_url: str | None = None,
         sync: bool = True,
     ) -> None:
-        """`say` gets each process's label with each line that it prints. Without `sync`, a power cut can lose runs."""
-        self.processes: dict[str, Supervised] = {}
-        self._loaded, self._data, self._say, self._sync = loaded, data.absolute(), say, sync
-        self._port, self._nats_url = port or free_port(), nats_url or ""
+        """With `nats_url` it starts no broker. Without `sync`, a power cut can lose runs."""
+        self._loaded, self._data, self._outside_url, self._sync = loaded, data.absolute(), nats_url, sync
+        self._port = port or free_port()
         self.url = f"http://127.0.0.1:{self._port}"
-        before = read_running(self._data)
-        self.token = os.environ.get("AGENTMESH_TOKEN") or (before.token if before else secrets.token_hex(24))
-        self.approver_token = os.environ.get("AGENTMESH_APPROVER_TOKEN") or (
-            before.approver_token if before else secrets.token_hex(24)
-        )
+        self.token, self.approver_token = _tokens(read_running(self._data))
+        self._fleet = Fleet(say, self._note_running)
+        self.processes = self._fleet.processes
         self._seats: dict[str, programs.Seat] = defaultdict(programs.Seat)
+        self._agents: dict[str, Agent] = {}
+        """Those that have processes: the mesh's own, and removed ones that open runs still need."""
         self._changing = asyncio.Lock()
-        self._has_leftovers = False
-        self._known: dict[str, Agent] = {}
-        self._exit, self._tasks = AsyncExitStack(), Tasks()
+        self._exit = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
-        try:
-            await self._start()
-        except BaseException:
-            await self._exit.aclose()
-            raise
+        async with AsyncExitStack() as stack:
+            await self._start(stack)
+            self._exit = stack.pop_all()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._exit.aclose()
 
-    async def apply(self, loaded: LoadedMesh, *, restart_agents: bool = False) -> None:
-        """Make a changed mesh live. Only the processes that it changes are restarted, unless its code changed too."""
-        if loaded.mesh.name != self._settings.mesh:
-            raise CannotStart(
-                f"name: {loaded.mesh.name!r} is another mesh than {self._settings.mesh!r}; start it by itself"
-            )
+    async def apply(self, loaded: LoadedMesh, restart: Collection[str] = ()) -> None:
+        """Make a changed mesh live. Only the agents whose processes it changes are restarted, and those named."""
+        if loaded.mesh.name != self._loaded.mesh.name:
+            raise CannotStart(f"name: {loaded.mesh.name!r} is another mesh than the one that is up; start it by itself")
+        self._programs_for(loaded.mesh.agents)  # An agent that cannot run here is refused before anything changes.
         async with self._changing:
-            self._programs_for(loaded)
-            await admin.provision(self._bus, loaded.mesh)
-            await Revisions(self._bus).publish(loaded.mesh)
+            try:
+                await self._publish(loaded)
+            except BusError as error:
+                raise CannotStart(str(error)) from None
+            except TimeoutError:
+                raise CannotStart("NATS does not answer for JetStream; start it with `-js`") from None
             self._loaded = loaded
-            await self._reconcile(restart_agents)
+            await self._reconcile(restart)
 
     async def ready(self) -> None:
-        """Return once every process answers. One that keeps exiting is an error, with what it last printed."""
-        exits = {label: process.exits for label, process in self.processes.items()}
-        ports = [
-            self._port,
-            *(
-                self._seats[label.removesuffix(".sidecar")].port
-                for label in exits
-                if label.endswith(".sidecar") and self._needs_to_be_up(label)
-            ),
-        ]
-        for port in ports:
-            while not await _is_ready(port):
-                self._check_alive(exits)
-                await asyncio.sleep(0.05)
+        """Return once every process answers. A service elsewhere may well be down: its work waits for it."""
+        probes: dict[str, Probe] = {GATEWAY: partial(is_ready, self._port)}
+        for label in sorted(self.processes):
+            replica, _, part = label.rpartition(".")
+            agent = self._loaded.mesh.agents.get(replica.partition(".")[0])
+            if agent and not (agent.url or agent.a2a):
+                seat = self._seats[replica]
+                probes[label] = (
+                    partial(is_listening, seat.agent_port) if part == "agent" else partial(is_ready, seat.port)
+                )
+        await self._fleet.until_up(probes)
 
-    def _needs_to_be_up(self, label: str) -> bool:
-        """A service elsewhere may well be down: its work waits for it."""
-        agent = self._loaded.mesh.agents.get(label.partition(".")[0])
-        return agent is not None and not (agent.url or agent.a2a)
-
-    def _check_alive(self, exits_before: dict[str, int]) -> None:
-        for label, process in self.processes.items():
-            if process.exits - exits_before.get(label, 0) >= _EXITS_AT_START:
-                raise CannotStart("\n".join([f"{label} keeps exiting:", *process.last_words]))
-
-    async def _start(self) -> None:
-        if self.token == self.approver_token:
-            raise CannotStart(
-                "AGENTMESH_TOKEN and AGENTMESH_APPROVER_TOKEN are the same, so a caller could approve; change one"
-            )
-        self._lock_data()
+    async def _start(self, stack: AsyncExitStack) -> None:
+        stack.enter_context(claimed(self._data))
         if not is_free(self._port):
-            raise CannotStart(f"port {self._port} is taken; choose another with --port")
-        self._exit.callback(self._note_running)
-        self._exit.push_async_callback(self._stop_all, ["nats"], signal.SIGINT, 30)
-        has_own_broker = not self._nats_url
-        if has_own_broker:
-            program, self._nats_url = broker(self._data, sync=self._sync)
-            self._run("nats", program)
-        self._settings = BusSettings(
-            mesh=self._loaded.mesh.name, nats_url=self._nats_url, nats_creds=os.environ.get("AGENTMESH_NATS_CREDS", "")
-        )
-        self._data_dir = str(self._data) if has_own_broker else ""
+            raise CannotStart(f"port {self._port} is taken, or is not ours to use; choose another with --port")
+        stack.push_async_callback(self._fleet.stop_broker)
+        await self._connect()
+        stack.push_async_callback(self._bus.close)
+        stack.push_async_callback(self._fleet.stop_mesh)
+        await self.apply(self._loaded)
+        tasks = Tasks()
+        stack.push_async_callback(tasks.cancel)
+        tasks.start(every(2, self._stop_removed_agents))
+
+    async def _connect(self) -> None:
+        name = self._loaded.mesh.name
+        if self._outside_url:
+            self._settings = programs.outside_bus(name, self._outside_url)
+        else:
+            program, url = broker(self._data, sync=self._sync)
+            self._settings = BusSettings(mesh=name, nats_url=url)
+            self._fleet.start(NATS, program)
+            await self._fleet.until_up({NATS: partial(is_listening, int(url.rpartition(":")[2]))})
         try:
-            await self._connect(has_own_broker)
-            self._exit.push_async_callback(self._stop_mesh)
-            async with asyncio.timeout(_BROKER_SECONDS if has_own_broker else 20):
-                await persist(partial(self.apply, self._loaded))
-        except (BusError, TimeoutError) as error:
-            raise CannotStart(str(error) or "NATS does not answer for JetStream; start it with `-js`") from None
-        self._tasks.start(every(2, self._stop_leftovers))
+            self._bus = await Bus.connect(self._settings)
+        except BusError as error:
+            raise CannotStart(f"{error}; check --nats" if self._outside_url else str(error)) from None
 
-    async def _connect(self, has_own_broker: bool) -> None:
-        port, deadline = (
-            int(self._nats_url.rpartition(":")[2]) if has_own_broker else 0,
-            time.monotonic() + _BROKER_SECONDS,
-        )
-        while has_own_broker and not await _is_listening(port) and time.monotonic() < deadline:
-            self._check_alive({})
-            await asyncio.sleep(0.01)
-        self._bus = await Bus.connect(self._settings)
-        self._exit.push_async_callback(self._bus.close)
+    async def _publish(self, loaded: LoadedMesh) -> None:
+        async with asyncio.timeout(_OUTSIDE_BROKER_SECONDS if self._outside_url else _OWN_BROKER_SECONDS):
+            await persist(partial(admin.provision, self._bus, loaded.mesh))
+            await persist(partial(Revisions(self._bus).publish, loaded.mesh))
 
-    def _lock_data(self) -> None:
-        try:
-            self._data.mkdir(0o700, parents=True, exist_ok=True)
-            lock = self._exit.enter_context((self._data / "lock").open("w"))
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise CannotStart(
-                f"{self._data} is in use by a mesh that is up; stop that, or choose another --data"
-            ) from None
-        except OSError as error:
-            raise CannotStart(f"cannot keep data in {self._data} ({error.strerror}); choose another --data") from None
-        if [path.name for path in self._data.iterdir()] == ["lock"]:
-            # The folder is ours alone, and will hold tokens and payloads.
-            (self._data / ".gitignore").write_text("*\n")
+    async def _reconcile(self, restart: Collection[str] = ()) -> None:
+        # A removed agent stays until the runs that need it have ended. A revision lacks its `env`, which we may have.
+        in_use = await persist(partial(admin.revisions_in_use, self._bus))
+        needed = {name: self._agents.get(name, agent) for mesh in in_use for name, agent in mesh.agents.items()}
+        self._agents = needed | self._loaded.mesh.agents
+        await self._fleet.become(self._programs_for(self._agents), restart)
 
-    def _programs_for(self, loaded: LoadedMesh, leftovers: dict[str, Agent] | None = None) -> dict[str, Program]:
+    async def _stop_removed_agents(self) -> None:
+        if self._agents.keys() != self._loaded.mesh.agents.keys():
+            async with self._changing:
+                await self._reconcile()
+
+    def _programs_for(self, agents: dict[str, Agent]) -> dict[str, Program]:
+        folder = self._loaded.folder
         settings = GatewaySettings(
             **asdict(self._settings),
             token=self.token,
             approver_token=self.approver_token,
             port=self._port,
-            data_dir=self._data_dir,
+            data_dir="" if self._outside_url else str(self._data),
         )
-        wanted = {"gateway": programs.gateway(settings, loaded.folder)}
-        for name, agent in ((leftovers or {}) | loaded.mesh.agents).items():
+        wanted = {GATEWAY: programs.gateway(settings, folder)}
+        for name, agent in agents.items():
             for replica in (f"{name}.{number}" for number in range(0 if agent.agent_type else agent.replicas)):
-                parts = programs.replica(self._settings, name, agent, self._seats[replica], loaded.folder)
+                parts = programs.replica(self._settings, name, agent, self._seats[replica], folder)
                 wanted |= {f"{replica}.{part}": program for part, program in parts.items()}
         return wanted
 
-    async def _reconcile(self, restart_agents: bool = False) -> None:
-        # A removed agent stays until the runs that need it have ended.
-        in_use = {
-            name: agent for mesh in await admin.revisions_in_use(self._bus) for name, agent in mesh.agents.items()
-        }
-        leftovers = {
-            name: self._known.get(name, agent) for name, agent in in_use.items() if name not in self._loaded.mesh.agents
-        }
-        self._has_leftovers, self._known = bool(leftovers), leftovers | self._loaded.mesh.agents
-        wanted = self._programs_for(self._loaded, leftovers)
-        changed = {
-            label.rpartition(".")[0]
-            for label, process in self.processes.items()
-            if "." in label and (wanted.get(label) != process.program or (restart_agents and label.endswith(".agent")))
-        }
-        await self._stop_all([f"{replica}.sidecar" for replica in changed], signal.SIGTERM, 30)
-        await self._stop_all([f"{replica}.agent" for replica in changed], signal.SIGTERM, 2)
-        for label in wanted.keys() - self.processes.keys():
-            self._run(label, wanted[label])
-
-    async def _stop_leftovers(self) -> None:
-        if self._has_leftovers:
-            async with self._changing:
-                await self._reconcile()
-
-    async def _stop_mesh(self) -> None:
-        await self._tasks.cancel()
-        ours = [label for label in self.processes if label == "gateway" or label.endswith(".sidecar")]
-        await self._stop_all(ours, signal.SIGINT, 5)
-        await self._stop_all([label for label in self.processes if label != "nats"], signal.SIGTERM, 1)
-
-    async def _stop_all(self, labels: Iterable[str], how: signal.Signals, patience_seconds: float) -> None:
-        stopping = [self.processes[label] for label in labels if label in self.processes]
-        await asyncio.gather(*(process.stop(how, patience_seconds) for process in stopping))
-        for process in stopping:
-            del self.processes[process.label]
-
-    def _run(self, label: str, program: Program) -> None:
-        self.processes[label] = Supervised(label, program, self._say, self._note_running)
-
     def _note_running(self) -> None:
         pids = {label: process.pid for label, process in self.processes.items() if process.pid}
+        tokens = self.token, self.approver_token
         with suppress(OSError):
-            write_running(
-                self._data,
-                Running(self._loaded.mesh.name, self.url, self.token, self.approver_token, self._nats_url, pids),
-            )
+            write_running(self._data, Running(self._loaded.mesh.name, self.url, *tokens, self._settings.nats_url, pids))
 
 
-async def _is_listening(port: int) -> bool:
-    try:
-        (await asyncio.open_connection("127.0.0.1", port))[1].close()
-    except OSError:
-        return False
-    return True
-
-
-async def _is_ready(port: int) -> bool:
-    try:
-        reader, writer = await asyncio.open_connection("127.0.0.1", port)
-        with closing(writer):
-            writer.write(b"GET /readyz HTTP/1.1\r\nHost: localhost\r\n\r\n")
-            return (await reader.readline()).startswith(b"HTTP/1.1 200")
-    except OSError:
-        return False
+def _tokens(before: Running | None) -> tuple[str, str]:
+    """From the environment, or else those of the last start, so that what a user has copied goes on working."""
+    kept = (before.token, before.approver_token) if before else (secrets.token_hex(24), secrets.token_hex(24))
+    token = os.environ.get("AGENTMESH_TOKEN", "").strip() or kept[0]
+    approver_token = os.environ.get("AGENTMESH_APPROVER_TOKEN", "").strip() or kept[1]
+    if token == approver_token:
+        raise CannotStart(
+            "AGENTMESH_TOKEN and AGENTMESH_APPROVER_TOKEN are equal, so a caller could approve; change one"
+        )
+    return token, approver_token

@@ -1,5 +1,9 @@
+"""Ports on loopback: finding free ones, and asking what listens."""
+
+import asyncio
 import random
 import socket
+from contextlib import closing
 
 from agentmesh.local.errors import CannotStart
 
@@ -22,3 +26,21 @@ def is_free(port: int) -> bool:
     except OSError:
         return False
     return True
+
+
+async def is_listening(port: int) -> bool:
+    try:
+        (await asyncio.open_connection("127.0.0.1", port))[1].close()
+    except OSError:
+        return False
+    return True
+
+
+async def is_ready(port: int) -> bool:
+    try:
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        with closing(writer):
+            writer.write(b"GET /readyz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            return (await reader.readline()).startswith(b"HTTP/1.1 200")
+    except OSError:
+        return False

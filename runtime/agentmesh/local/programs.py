@@ -3,7 +3,7 @@
 import os
 import secrets
 import sys
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
 from agentmesh.local.errors import CannotStart
@@ -12,7 +12,8 @@ from agentmesh.local.supervisor import Program
 from agentmesh.settings import BusSettings, GatewaySettings, SidecarSettings
 from agentmesh.spec.agent import Agent, Kind
 
-_OUR_SECRETS = ("AGENTMESH_TOKEN", "AGENTMESH_APPROVER_TOKEN", "AGENTMESH_NATS_", "AGENTMESH_API_TOKEN")
+_SETTINGS = {f"AGENTMESH_{f.name.upper()}" for kind in (GatewaySettings, SidecarSettings) for f in fields(kind)}
+_NATS_FILES = ("nats_creds", "nats_ca", "nats_cert", "nats_key")
 
 
 @dataclass(frozen=True)
@@ -25,14 +26,26 @@ class Seat:
     api_token: str = field(default_factory=lambda: secrets.token_hex(16))
 
 
+def inherited_env() -> dict[str, str]:
+    """Our environment without our own settings: they hold secrets, and a stray one could move a port off loopback."""
+    return {key: value for key, value in os.environ.items() if key not in _SETTINGS}
+
+
+def outside_bus(mesh: str, nats_url: str) -> BusSettings:
+    """For a broker that is not ours, with the credentials and certificates that the environment names."""
+    named = {setting: os.environ.get(f"AGENTMESH_{setting.upper()}") for setting in _NATS_FILES}
+    files = {setting: str(Path(path).absolute()) for setting, path in named.items() if path}
+    return BusSettings(mesh=mesh, nats_url=nats_url, **files)
+
+
 def gateway(settings: GatewaySettings, folder: Path) -> Program:
-    return Program(_module("agentmesh.gateway"), {**os.environ, **settings.to_env()}, folder)
+    return Program(_module("agentmesh.gateway"), inherited_env() | settings.to_env(), folder)
 
 
 def replica(bus: BusSettings, name: str, agent: Agent, seat: Seat, folder: Path) -> dict[str, Program]:
     """Its sidecar and, if it is a program or a handler, the agent itself."""
-    inherited = {key: value for key, value in os.environ.items() if not key.startswith(_OUR_SECRETS)}
-    own = {str(variable["name"]): str(variable["value"]) for variable in agent.env if "value" in variable}
+    inherited = inherited_env()
+    own = own_env(agent)
     settings = SidecarSettings(**asdict(bus), **asdict(seat), agent=name)
     if agent.kind not in (Kind.PROGRAM, Kind.HANDLER):
         return {"sidecar": Program(_module("agentmesh.sidecar"), inherited | own | settings.to_env(), folder)}
@@ -40,6 +53,10 @@ def replica(bus: BusSettings, name: str, agent: Agent, seat: Seat, folder: Path)
         "sidecar": Program(_module("agentmesh.sidecar"), inherited | settings.to_env(), folder),
         "agent": Program(_command(name, agent), inherited | own | _agent_env(name, seat), folder),
     }
+
+
+def own_env(agent: Agent) -> dict[str, str]:
+    return {str(variable["name"]): str(variable["value"]) for variable in agent.env if "value" in variable}
 
 
 def _agent_env(name: str, seat: Seat) -> dict[str, str]:

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,8 +14,12 @@ from pathlib import Path
 
 _SHORT_LIFE_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 5.0
+_LINES_KEPT = 40
 _PR_SET_PDEATHSIG = 1
 _libc = ctypes.CDLL(None) if sys.platform == "linux" else None
+
+Say = Callable[[str, str], None]
+"""Gets a process's label with each line that it prints."""
 
 
 @dataclass(frozen=True)
@@ -22,18 +27,20 @@ class Program:
     argv: tuple[str, ...]
     env: dict[str, str] = field(repr=False)
     cwd: Path
+    log: Path | None = None
+    """Where it reports, if not on its output."""
 
 
 class Supervised:
     """One program, started again whenever it ends, until it is stopped."""
 
-    def __init__(
-        self, label: str, program: Program, say: Callable[[str, str], None], on_start: Callable[[], None]
-    ) -> None:
+    def __init__(self, label: str, program: Program, say: Say, on_start: Callable[[], None]) -> None:
         self.label, self.program = label, program
         self.pid: int | None = None
         self.exits = 0
         self.last_words: list[str] = []
+        """What it printed before it last ended, and how it ended."""
+        self._heard: deque[str] = deque(maxlen=_LINES_KEPT)
         self._say, self._on_start = say, on_start
         self._is_stopping = asyncio.Event()
         self._keeper = asyncio.create_task(self._keep_running())
@@ -53,6 +60,7 @@ class Supervised:
             if self._is_stopping.is_set():
                 return
             self.exits += 1
+            self.last_words = [*self._heard, how]
             self._say(self.label, f"{how}; starting it again")
             pause = (
                 min(2 * pause + 0.1, _LONGEST_PAUSE_SECONDS) if time.monotonic() - began < _SHORT_LIFE_SECONDS else 0
@@ -62,7 +70,7 @@ class Supervised:
 
     async def _run_once(self) -> str:
         loop, program = asyncio.get_running_loop(), self.program
-        self.last_words = []
+        self._heard.clear()
         try:
             # Its own session: Ctrl-C reaches us alone, and we can end it with all that it has started.
             transport, output = await loop.subprocess_exec(
@@ -76,8 +84,7 @@ class Supervised:
                 preexec_fn=_die_with_parent,
             )
         except OSError as error:
-            self.last_words = [f"cannot start {program.argv[0]!r}: {error.strerror}"]
-            return self.last_words[0]
+            return f"cannot start {program.argv[0]!r}: {error.strerror}"
         self.pid = transport.get_pid()
         self._on_start()
         if self._is_stopping.is_set():
@@ -89,10 +96,10 @@ class Supervised:
             await asyncio.wait_for(output.ended.wait(), 0.2)
         transport.close()
         code = transport.get_returncode() or 0
-        return f"exited with status {code}" if code >= 0 else f"was ended by {signal.Signals(-code).name}"
+        return f"exited with status {code}" if code >= 0 else f"was ended by signal {-code} ({signal.strsignal(-code)})"
 
     def _hear(self, line: str) -> None:
-        self.last_words = [*self.last_words[-19:], line]
+        self._heard.append(line)
         self._say(self.label, line)
 
     def _signal(self, how: signal.Signals) -> None:
