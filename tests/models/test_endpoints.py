@@ -160,6 +160,8 @@ async def test_the_environment_fills_in_what_the_mesh_leaves_out(caller, model, 
     caller.settings = {}
     monkeypatch.delenv("OPENAI_API_KEY")
     assert "OPENAI_BASE_URL" in str(await failure(caller))
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url.removeprefix("http://"))
+    assert "$OPENAI_BASE_URL: write it as http://" in str(await failure(caller))
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     assert "AGENTMESH_MODEL" in str(await failure(caller))
     monkeypatch.setenv("AGENTMESH_MODEL", "scripted")

@@ -59,7 +59,12 @@ async def test_a_shape_that_strict_mode_cannot_express_is_not_sent_as_strict(cal
 
 @pytest.mark.parametrize(
     ("first", "told"),
-    [({"urgency": "high"}, "`category` is missing"), ("Sure! It is urgent.", "not a JSON object"), ("", "not a JSON")],
+    [
+        ({"urgency": "high"}, "`category` is missing"),
+        ("Sure! It is urgent.", "is not JSON"),
+        ("", "is not JSON"),
+        ('{"a":' * 101 + "1" + "}" * 101, "100 levels"),
+    ],
 )
 async def test_a_bad_answer_gets_one_repair(caller, model, first, told):
     model.says(first, GOOD)

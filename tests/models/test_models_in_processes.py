@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from agentmesh.bus.revisions import Revisions
 from tests.models.scripted import KEY, error
 from tests.support.client import eventually
 from tests.support.mesh import running
@@ -57,8 +58,10 @@ def test_a_key_that_the_endpoint_echoes_is_written_nowhere(mesh, model):
     def on_disk(text):
         return any(text.encode() in path.read_bytes() for path in mesh.data.rglob("*") if path.is_file())
 
-    eventually(lambda: on_disk("[key] is blocked") and on_disk("Work out the refund."))
+    eventually(lambda: on_disk("[key] is blocked"))
     assert not on_disk(KEY)
+    revision = mesh.on_bus(lambda bus: Revisions(bus).load_current())  # It is compressed on disk.
+    assert KEY not in revision.mesh.model_dump_json()
 
 
 def test_a_recorded_decision_is_not_asked_for_again_after_a_crash(mesh, model):

@@ -57,7 +57,7 @@ class Conversation:
             first = _output(text)
             problems = self.expected.contract.read(first).problems
         except UnreadableAnswer as error:
-            problems = (f"it is not a JSON object ({error.problem})",)
+            problems = (error.problem,)
         if first is not None and not problems:
             return first
         try:
@@ -112,10 +112,7 @@ def _free_answer(text: str) -> Object:
 
 
 def _output(text: str) -> Object:
-    try:
-        output: Object = _without_handoffs(read_object(text))
-    except RecursionError:
-        raise UnreadableAnswer("shape", "it is nested too deeply", text) from None
+    output: Object = _without_handoffs(read_object(text))
     return output
 
 

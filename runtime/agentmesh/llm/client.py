@@ -8,15 +8,18 @@ from typing import Any
 
 import msgspec
 import openai
+from pydantic import ValidationError
 
 from agentmesh.calls import Activity, CallFailed
 from agentmesh.llm import wire
 from agentmesh.llm.activity import recorded
 from agentmesh.llm.secrets import Secret
 from agentmesh.llm.text import excerpt
+from agentmesh.protocols.tracing.context import trace_headers
 from agentmesh.spec.mesh import Model
 
 _CONNECT_SECONDS = 10.0
+_OPENAI_URL = "https://api.openai.com/v1"
 
 
 @dataclass(frozen=True)
@@ -33,16 +36,11 @@ class ModelClient:
         self._key = Secret.read(model.api_key)
         self._refused: set[str] = set()
         self.name = model.model or os.environ.get("AGENTMESH_MODEL", "").strip()
-        base_url = model.base_url or os.environ.get("OPENAI_BASE_URL", "").strip()
-        if not base_url and not self._key.value:
-            raise CallFailed(
-                "no model endpoint; set base_url under the mesh's `models` or $OPENAI_BASE_URL, "
-                f"or set ${model.api_key.env} to use OpenAI's own"
-            )
+        base_url = _base_url(model, self._key)
         if not self.name:
             raise CallFailed("no model name; set model under the mesh's `models`, or $AGENTMESH_MODEL")
         self._openai = openai.AsyncOpenAI(
-            base_url=base_url or None,
+            base_url=base_url,
             api_key=self._key.value or "unused",  # Given none, the library would look for another endpoint's key.
             max_retries=0,
             timeout=openai.Timeout(None, connect=_CONNECT_SECONDS),
@@ -82,7 +80,7 @@ class ModelClient:
     async def _send(self, parameters: dict[str, Any]) -> str:
         headers = {} if self._key.value else {"Authorization": openai.omit}
         response = await self._openai.chat.completions.with_raw_response.create(
-            model=self.name, extra_headers=headers, **parameters
+            model=self.name, extra_headers={**headers, **trace_headers()}, **parameters
         )
         return str(response.text)
 
@@ -100,3 +98,17 @@ class ModelClient:
             raise CallFailed(
                 f"the model's endpoint sent no chat completion ({error}); check its base_url; it said: {said!r}"
             ) from None
+
+
+def _base_url(model: Model, key: Secret) -> str:
+    url = model.base_url or os.environ.get("OPENAI_BASE_URL", "").strip()
+    if not url and not key.value:
+        raise CallFailed(
+            "no model endpoint; set base_url under the mesh's `models` or $OPENAI_BASE_URL, "
+            f"or set ${model.api_key.env} to use OpenAI's own"
+        )
+    try:
+        Model(base_url=url or None)
+    except ValidationError:  # Without the value, which may hold a password.
+        raise CallFailed("$OPENAI_BASE_URL: write it as http://host:port/v1, without a user or password") from None
+    return url or _OPENAI_URL

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import msgspec
 
 from agentmesh.calls import CallFailed
+from agentmesh.payloads import BadJson, read_json
 
 Stage = Literal["json-parse", "shape"]
 
@@ -43,9 +44,9 @@ def read_object(answer: str) -> dict[str, Any]:
     """The JSON object that an answer consists of. A Markdown fence may surround it; prose may not."""
     fenced = _FENCE.fullmatch(answer.strip())
     try:
-        value = msgspec.json.decode(fenced[1] if fenced else answer)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise UnreadableAnswer("json-parse", str(error), answer) from None
+        value = read_json((fenced[1] if fenced else answer).encode())
+    except BadJson as error:
+        raise UnreadableAnswer("json-parse", f"it {error}", answer) from None
     if not isinstance(value, dict):
         raise UnreadableAnswer("shape", "it is JSON, but not an object", answer)
     return value

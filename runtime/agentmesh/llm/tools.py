@@ -17,6 +17,7 @@ from agentmesh.llm.activity import recorded
 from agentmesh.llm.secrets import Secret
 from agentmesh.llm.text import UnreadableAnswer, excerpt, json_line, read_object
 from agentmesh.llm.wire import ToolCall
+from agentmesh.protocols.tracing.context import trace_headers
 from agentmesh.spec.agent import ToolServer
 
 MAX_RESULT_CHARS = 100_000
@@ -81,7 +82,7 @@ class Toolbox:
     def __init__(self, idempotency_key: str) -> None:
         self.definitions: list[dict[str, Any]] = []
         self._tools: dict[str, tuple[_Server, str]] = {}
-        self._meta = {"agentmesh.dev/idempotency-key": idempotency_key}
+        self._meta = {"agentmesh.dev/idempotency-key": idempotency_key, **trace_headers()}
 
     def add(self, server: _Server, tool: Tool) -> None:
         name = re.sub(r"[^A-Za-z0-9_-]", "_", tool.name)[:64]

@@ -1,8 +1,6 @@
 """The sidecar's door to `agentmesh.llm`. Only a sidecar whose agent needs a model imports it."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from importlib import import_module
 from typing import Any
 
 from agentmesh.calls import Activity, CallFailed
@@ -13,6 +11,7 @@ from agentmesh.llm.expected import ACTIONS, expected_of
 from agentmesh.llm.narration import Narrated
 from agentmesh.llm.router import Router, RoutingDecision
 from agentmesh.llm.template import compile_template
+from agentmesh.protocols import extras
 from agentmesh.spec.mesh import Mesh, Model
 
 
@@ -87,8 +86,7 @@ class ModelCalls:
 
 
 async def _load_mcp() -> None:
-    """In a thread, because the import takes seconds in which the sidecar must go on sending progress acks."""
     try:
-        await asyncio.to_thread(import_module, "agentmesh.llm.tools")
-    except ModuleNotFoundError as error:
-        raise CallFailed(f"tools: {error}; install agentmesh[mcp]") from None
+        await extras.load("agentmesh.llm.tools", "mcp")
+    except extras.MissingExtra as error:
+        raise CallFailed(f"tools: {error}") from None
