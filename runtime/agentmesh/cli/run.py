@@ -1,48 +1,77 @@
-"""`agentmesh run`: start a mesh, run it once, and stop."""
+"""`agentmesh run`: one run, on a mesh that is started for it or on one that is up."""
 
 from pathlib import Path
 from typing import Any
 
 import click
 
+from agentmesh.cli.support.options import (
+    Exit,
+    Json,
+    Target,
+    idempotency_option,
+    json_option,
+    no_wait_option,
+    session_option,
+    targeted,
+)
+
+_OBJECT = Json(must_be_object=True)
+
 
 @click.command()
-@click.argument("file", type=click.Path(path_type=Path))
-@click.option("--input", "input_json", metavar="JSON", required=True, help="The entry agent's input.")
-@click.option("--agent", help="Where the run begins, if not at the entry.")
-@click.option("--json", "as_json", is_flag=True, help="Print the run as JSON.")
-def run(file: Path, input_json: str, agent: str | None, as_json: bool) -> None:
-    """Start a mesh, run it once, and stop."""
-    import json
-    import tempfile
+@click.argument("file", required=False, type=click.Path(path_type=Path))
+@click.option("--input", "-i", "given", type=Json(), required=True, help="The input: JSON, @FILE, or - for stdin.")
+@click.option("--agent", metavar="NAME", help="Where the run begins, if not at the entry.")
+@click.option("--values", "context", type=_OBJECT, help="The caller's context, which conditions and prompts can read.")
+@click.option("--answer", type=(str, _OBJECT), multiple=True, metavar="AGENT JSON", help="A human agent's answer.")
+@session_option
+@idempotency_option
+@no_wait_option
+@json_option
+@targeted
+def run(
+    target: Target,
+    file: Path | None,
+    given: Any,
+    answer: tuple[tuple[str, dict[str, Any]], ...],
+    no_wait: bool,
+    as_json: bool,
+    **request: Any,
+) -> None:
+    """Start a run, show its progress, and print its result.
 
-    import httpx
+    With FILE, the mesh is started for this run and stopped after it. Without, the run goes to a mesh that is up.
 
-    from agentmesh.cli.hosting import host, print_line
-    from agentmesh.local.mesh import LocalMesh
-    from agentmesh.payloads import BadJson, read_json
-    from agentmesh.spec.load import LoadedMesh
+    Exits with 0 if the run completed, 1 if it did not, and 3 if it waits for a person.
+    """
+    if file and (no_wait or any(target)):
+        raise click.UsageError("FILE starts a mesh for one run; leave it out to use a mesh that is up")
+    from agentmesh.cli.support.finding import connected
+    from agentmesh.cli.support.following import follow, report
+    from agentmesh.cli.support.screen import hint, show, show_json
 
+    if file:
+        from agentmesh.cli.support.hosting import hosted_once
     try:
-        given = read_json(input_json.encode())
-    except BadJson as error:
-        raise click.BadParameter(f"{input_json[:100]!r} {error}", param_hint="--input") from None
+        with hosted_once(file) if file else connected(target) as gateway:
+            started = gateway.caller.start_run(given, wait="none", **request)
+            if no_wait:
+                return show_json(started) if as_json else show(started.run_id)
+            # Whoever starts a run on a shared mesh is not thereby the one who should approve it.
+            ended = follow(gateway, started.run_id, dict(answer), may_ask=bool(file))
+            code = report(gateway, ended, as_json)
+    except KeyboardInterrupt:
+        raise SystemExit(Exit.INTERRUPTED) from None
+    for step in [step for step in ended.steps if step.status == "waiting"] if code == Exit.WAITING else []:
+        hint(_how_to_answer(step.agent, f"{ended.run_id}-{step.id}", is_kept=not file))
+    raise SystemExit(code)
 
-    async def run_once(loaded: LoadedMesh) -> dict[str, Any]:
-        with tempfile.TemporaryDirectory(prefix="agentmesh-") as data:
-            async with LocalMesh(loaded, Path(data), print_line, sync=False) as local:
-                await local.ready()
-                headers = {"Authorization": f"Bearer {local.token}"}
-                async with httpx.AsyncClient(
-                    base_url=local.url, headers=headers, timeout=None, trust_env=False
-                ) as http:
-                    answer = await http.post("/v1/runs?wait=end", json={"input": given, "agent": agent})
-                    if not answer.is_success:
-                        raise click.ClickException(answer.json()["error"])
-                    return dict((await http.get(f"/v1/runs/{answer.json()['run_id']}")).json())
 
-    ended = host(file, run_once)
-    if ended is None:
-        raise SystemExit(130)
-    click.echo(json.dumps(ended if as_json else ended["result"], indent=2))
-    raise SystemExit(0 if ended["status"] == "completed" else 1)
+def _how_to_answer(agent: str, request_id: str, *, is_kept: bool) -> str:
+    if is_kept:
+        return f"It waits for a person, as {agent}. Answer with: agentmesh approve {request_id}"
+    return (
+        f"It waited for a person, as {agent}, and has stopped with its mesh. Run it on a terminal, add "
+        f"--answer {agent} JSON, or keep the mesh going with `agentmesh up`."
+    )

@@ -1,8 +1,16 @@
 """`agentmesh up`: serve a mesh on this machine."""
 
+import os
+import shlex
+import signal
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
+
+if TYPE_CHECKING:
+    from agentmesh.local.mesh import LocalMesh
 
 
 @click.command()
@@ -11,21 +19,49 @@ import click
 @click.option(
     "--data", type=click.Path(file_okay=False, path_type=Path), help="Where runs are kept.  [default: .agentmesh/MESH]"
 )
-@click.option("--nats", "nats_url", metavar="URL", help="Use this NATS server, and start none.")
-def up(file: Path, port: int, data: Path | None, nats_url: str | None) -> None:
-    """Serve a mesh until Ctrl-C, restarting what dies."""
-    import asyncio
-
-    from agentmesh.cli.hosting import host, print_line
-    from agentmesh.local.mesh import LocalMesh
+@click.option(
+    "--nats", "nats_url", metavar="URL", envvar="AGENTMESH_NATS_URL", help="Use this NATS server, and start none."
+)
+@click.option("--no-reload", is_flag=True, help="Ignore changes to FILE and to the agents' code.")
+def up(file: Path, port: int, data: Path | None, nats_url: str | None, no_reload: bool) -> None:
+    """Serve a mesh until Ctrl-C, restarting what dies and reloading what you save."""
+    from agentmesh.cli.support.hosting import hosted, load_mesh
+    from agentmesh.cli.support.reloading import reload_on_save
+    from agentmesh.cli.support.screen import hint
     from agentmesh.local.running import DATA_FOLDER
-    from agentmesh.spec.load import LoadedMesh
+    from agentmesh.local.saves import Saves
 
-    async def serve(loaded: LoadedMesh) -> None:
-        folder = data or DATA_FOLDER / loaded.mesh.name
-        async with LocalMesh(loaded, folder, print_line, port=port, nats_url=nats_url) as local:
-            await local.ready()
-            click.echo(f"{loaded.mesh.name} is up at {local.url}; its tokens are in {folder / 'running.json'}")
-            await asyncio.Future()
+    loaded = load_mesh(file)
+    folder, saves = data or DATA_FOLDER / loaded.mesh.name, Saves(file, loaded)
+    with suppress(KeyboardInterrupt), hosted(loaded, folder, port=port, nats_url=nats_url) as (mesh, call):
+        _welcome(mesh, folder, f" --data {shlex.quote(str(data))}" if data else "")
+        if not no_reload:
+            reload_on_save(file, saves, mesh, call)
+        while True:
+            signal.pause()
+    with suppress(OSError):
+        hint("Stopped. Unfinished runs go on at the next start.")
 
-    host(file, serve)
+
+def _welcome(mesh: "LocalMesh", folder: Path, data_option: str) -> None:
+    from rich.text import Text
+
+    from agentmesh.cli.support.screen import out, show, text
+    from agentmesh.local.running import NOTE
+    from agentmesh.routing.topology import Topology
+
+    def token(value: str, variable: str) -> str:
+        # Output that is not a terminal tends to end up in a log.
+        return f"${variable}" if os.environ.get(variable) else value if out.is_terminal else f"in {folder / NOTE}"
+
+    spec = mesh.loaded.mesh
+    agent = "" if Topology(spec).entry else f" --agent {next(iter(spec.agents))}"
+    rows = {
+        "Token": token(mesh.token, "AGENTMESH_TOKEN"),
+        "Approver token": token(mesh.approver_token, "AGENTMESH_APPROVER_TOKEN"),
+        "Start a run": f"""agentmesh run{data_option}{agent} --input '{{"text": "hello"}}'""",
+        "See why": f"agentmesh explain{data_option} last",
+        "Watch": f"agentmesh console{data_option}",
+    }
+    title = Text.assemble((spec.name, "bold"), " is up at ", (mesh.url, "bold green"), (". Ctrl-C stops it.", "dim"))
+    show(title, *(text(f"  {name:16}", "dim") + text(value) for name, value in rows.items()))

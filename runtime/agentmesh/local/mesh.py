@@ -44,7 +44,7 @@ class LocalMesh:
         sync: bool = True,
     ) -> None:
         """With `nats_url` it starts no broker. Without `sync`, a power cut can lose runs."""
-        self._loaded, self._data, self._outside_url, self._sync = loaded, data.absolute(), nats_url, sync
+        self.loaded, self._data, self._outside_url, self._sync = loaded, data.absolute(), nats_url, sync
         self._port = port or free_port()
         self.url = f"http://127.0.0.1:{self._port}"
         self.token, self.approver_token = _tokens(read_running(self._data))
@@ -67,7 +67,7 @@ class LocalMesh:
 
     async def apply(self, loaded: LoadedMesh, restart: Collection[str] = ()) -> None:
         """Make a changed mesh live. Only the agents whose processes it changes are restarted, and those named."""
-        if loaded.mesh.name != self._loaded.mesh.name:
+        if loaded.mesh.name != self.loaded.mesh.name:
             raise CannotStart(f"name: {loaded.mesh.name!r} is another mesh than the one that is up; start it by itself")
         self._programs_for(loaded.mesh.agents)  # An agent that cannot run here is refused before anything changes.
         async with self._changing:
@@ -77,7 +77,7 @@ class LocalMesh:
                 raise CannotStart(str(error)) from None
             except TimeoutError:
                 raise CannotStart("NATS does not answer for JetStream; start it with `-js`") from None
-            self._loaded = loaded
+            self.loaded = loaded
             await self._reconcile(restart)
 
     async def ready(self) -> None:
@@ -85,7 +85,7 @@ class LocalMesh:
         probes: dict[str, Probe] = {GATEWAY: partial(is_ready, self._port)}
         for label in sorted(self.processes):
             replica, _, part = label.rpartition(".")
-            agent = self._loaded.mesh.agents.get(replica.partition(".")[0])
+            agent = self.loaded.mesh.agents.get(replica.partition(".")[0])
             if agent and not (agent.url or agent.a2a):
                 seat = self._seats[replica]
                 probes[label] = (
@@ -101,13 +101,13 @@ class LocalMesh:
         await self._connect()
         stack.push_async_callback(self._bus.close)
         stack.push_async_callback(self._fleet.stop_mesh)
-        await self.apply(self._loaded)
+        await self.apply(self.loaded)
         tasks = Tasks()
         stack.push_async_callback(tasks.cancel)
         tasks.start(every(2, self._stop_removed_agents))
 
     async def _connect(self) -> None:
-        name = self._loaded.mesh.name
+        name = self.loaded.mesh.name
         if self._outside_url:
             self._settings = programs.outside_bus(name, self._outside_url)
         else:
@@ -129,16 +129,16 @@ class LocalMesh:
         # A removed agent stays until the runs that need it have ended. A revision lacks its `env`, which we may have.
         in_use = await persist(partial(admin.revisions_in_use, self._bus))
         needed = {name: self._agents.get(name, agent) for mesh in in_use for name, agent in mesh.agents.items()}
-        self._agents = needed | self._loaded.mesh.agents
+        self._agents = needed | self.loaded.mesh.agents
         await self._fleet.become(self._programs_for(self._agents), restart)
 
     async def _stop_removed_agents(self) -> None:
-        if self._agents.keys() != self._loaded.mesh.agents.keys():
+        if self._agents.keys() != self.loaded.mesh.agents.keys():
             async with self._changing:
                 await self._reconcile()
 
     def _programs_for(self, agents: dict[str, Agent]) -> dict[str, Program]:
-        folder = self._loaded.folder
+        folder = self.loaded.folder
         settings = GatewaySettings(
             **asdict(self._settings),
             token=self.token,
@@ -157,7 +157,7 @@ class LocalMesh:
         pids = {label: process.pid for label, process in self.processes.items() if process.pid}
         tokens = self.token, self.approver_token
         with suppress(OSError):
-            write_running(self._data, Running(self._loaded.mesh.name, self.url, *tokens, self._settings.nats_url, pids))
+            write_running(self._data, Running(self.loaded.mesh.name, self.url, *tokens, self._settings.nats_url, pids))
 
 
 def _tokens(before: Running | None) -> tuple[str, str]:

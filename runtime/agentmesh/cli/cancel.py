@@ -1,0 +1,25 @@
+"""`agentmesh cancel`."""
+
+import click
+
+from agentmesh.cli.support.options import Target, json_option, run_argument, targeted
+
+
+@click.command()
+@run_argument
+@click.option("--reason", default="", help="Why. It is kept with the run.")
+@json_option
+@targeted
+def cancel(target: Target, run: str, reason: str, as_json: bool) -> None:
+    """End a run, and the calls that it has in progress.
+
+    RUN is an id, its beginning, or `last`.
+    """
+    from agentmesh.cli.support.finding import connected
+    from agentmesh.cli.support.screen import SHORT_ID, show, show_json, status, text
+
+    with connected(target) as gateway:
+        ended = gateway.caller.cancel_run(gateway.run_id(run), reason)
+    return (
+        show_json(ended) if as_json else show(text(f"Run {ended.run_id[:SHORT_ID]} is ") + status(ended.status) + ".")
+    )

@@ -1,0 +1,27 @@
+"""`agentmesh feedback`."""
+
+import click
+
+from agentmesh.cli.support.options import Target, json_option, run_argument, targeted
+
+
+@click.command()
+@run_argument
+@click.argument("agent")
+@click.argument("verdict", type=click.Choice(["good", "bad"]))
+@json_option
+@targeted
+def feedback(target: Target, run: str, agent: str, verdict: str, as_json: bool) -> None:
+    """Say how an agent did in a run, for learning to count.
+
+    It is one more result of the routes that led to AGENT. RUN is an id, its beginning, or `last`.
+    """
+    from agentmesh.cli.support.finding import connected
+    from agentmesh.cli.support.screen import SHORT_ID, show, show_json, text
+
+    with connected(target) as gateway:
+        judged = gateway.caller.give_feedback(gateway.run_id(run), agent, success=verdict == "good")
+    counted = (
+        f"Counted a {'success' if verdict == 'good' else 'failure'} for {agent} in run {judged.run_id[:SHORT_ID]}."
+    )
+    return show_json(judged) if as_json else show(text(counted))
