@@ -1,4 +1,4 @@
-# One of two routes keeps giving incomplete answers. After ten of them, the mesh stops using it. No model is needed.
+# One of two routes keeps giving incomplete answers. Soon after its tenth result, it is skipped. No model is needed.
 #
 #   export AGENTMESH_TOKEN=try-it
 #   agentmesh up examples/learning/mesh.yaml --port 8080 &

@@ -189,9 +189,12 @@ def test_a_model_behind_a_gate_sees_each_contributor_once(mesh, model):
     assert [model.prompt().count(text) for text in ("LEGAL-OK", "LEGAL-RAW", "TAX-OK")] == [1, 0, 1]
 
 
-def test_tool_calls_are_in_the_runs_steps(mesh, model):
+def test_tool_calls_are_in_the_runs_steps_and_in_explain(mesh, model):
     model.says(tool_call("add", {"a": 2, "b": 3}), "Five.")
-    [step] = steps(mesh, mesh.run("2 + 3", agent="clerk"))
+    run = mesh.run("2 + 3", agent="clerk")
+    explained = CliRunner().invoke(main, ["explain", run["run_id"], "--url", mesh.url, "--token", mesh.token]).output
+    assert "tool add" in explained
+    [step] = steps(mesh, run)
     assert [(activity["kind"], activity["name"]) for activity in step["activities"]] == [
         ("model", "scripted"),
         ("tool", "add"),
