@@ -16,7 +16,7 @@ from agentmesh.routing.entries import Abort, Ask, Dispatch, Effect, Entry, Remem
 from agentmesh.routing.events import Result, Started
 from agentmesh.routing.inputs import VALUES_REF, needs
 from agentmesh.routing.plan import Plan
-from agentmesh.routing.state import Ref, State, Status, Step
+from agentmesh.routing.state import Origin, Ref, State, Status, Step
 
 WEBHOOK_QUEUE = "_webhook"
 """Beside the agents' queues, whose names begin with a letter."""
@@ -66,7 +66,7 @@ class Effects:
             envelope.state, envelope.clerk = _only(envelope.state, step), self._clerk
             data = encode(envelope)
         stream = Stream.WORK if step.key is None else Stream.KEYED
-        await self._store.put(stream, step.agent, data, once=f"{envelope.state.origin.run}-{step.id}")
+        await self._store.put(stream, step.agent, data, once=_once(envelope.state.origin, step.id))
 
     async def _write(self, plan: Plan, effect: Effect, seq: int, record: Record, now: Position, again: bool) -> None:
         origin = now.state.origin
@@ -76,7 +76,7 @@ class Effects:
                 await sessions.remember(self._store, origin, seq, effect.result.agent, result, may_be_late=again)
             case Timer():
                 # Timers of one length fall due in the order that they were set.
-                data, once = encode(Report(origin.run, effect.event)), f"{origin.run}-{seq}-{_place(effect, record)}"
+                data, once = encode(Report(origin.run, effect.event)), _once(origin, f"{seq}-{_place(effect, record)}")
                 await self._store.put(Stream.TIMERS, str(round(effect.seconds * 1000)), data, once=once)
             case Ask() if effect.step.id in now.state.active:
                 await self._ask(plan, effect.step, now)
@@ -96,7 +96,7 @@ class Effects:
         with suppress(Conflict):
             await self._store.put(Stream.APPROVALS, key, data, after=0)
         if plan.mesh.approval_webhook:
-            await self._store.put(Stream.WORK, WEBHOOK_QUEUE, data, once=key)
+            await self._store.put(Stream.WORK, WEBHOOK_QUEUE, data, once=_once(origin, step.id))
 
     async def _announce(self, now: Position) -> None:
         data = encode(News(now.seq, now.state, _fitting(_answer_refs(now.state), now.results, _NEEDED_BYTES)))
@@ -107,6 +107,11 @@ class Effects:
 
 def is_news(before: State, after: State) -> bool:
     return after.status != Status.RUNNING or after.replied != before.replied
+
+
+def _once(origin: Origin, part: int | str) -> str:
+    """With the time, since an idempotency key that is used again after its retention gives the same run id."""
+    return f"{origin.run}-{origin.at}-{part}"
 
 
 def _only(state: State, step: Step) -> State:

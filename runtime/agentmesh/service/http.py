@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct, json
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.routing import BaseRoute, Route, Router
+from starlette.routing import BaseRoute, Mount, Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agentmesh.bus.errors import BusUnavailable, NotFound
@@ -81,6 +81,10 @@ def application(endpoints: Sequence[Endpoint], others: Sequence[BaseRoute] = ())
     for endpoint in endpoints:
         by_path.setdefault(endpoint.path, {})[endpoint.method] = endpoint
     routes = [Route(path, _Methods(methods)) for path, methods in by_path.items()]
+    for route in [*routes, *others]:
+        if isinstance(route, Route | Mount):
+            # An id in a path may hold a line break.
+            route.path_regex = re.compile(route.path_regex.pattern, re.DOTALL)
     return Router([*routes, *others], redirect_slashes=False, default=_no_such_path).app
 
 
