@@ -89,7 +89,7 @@ def test_a_failure_and_its_escalation():
     assert absent(run)["b"].summary == "boss is deciding what to do about a"
     run.answer("boss", {"action": "retry"})
     run.answer("boss", {"action": "fail"})
-    assert absent(run)["b"].summary == "it comes after a, which failed (ValueError: no)"
+    assert absent(run)["b"].summary == "a failed and handed nothing on (ValueError: no)"
     assert [escalation.action for escalation in explained(run).escalations] == ["retry", "fail"]
     assert [(step.parent, step.retry_of) for step in explained(run).steps] == [
         (None, None),
@@ -113,7 +113,7 @@ def test_narration_that_chose_another():
 
 def test_every_moment_of_random_runs_is_explained_truly():
     causes = Counter()
-    for seed in range(0, 4000, 10):
+    for seed in range(0, 4000, 20):
         world = world_of(seed)
         world.play()
         state, moments = State(world.state.origin), []

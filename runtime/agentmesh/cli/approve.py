@@ -36,7 +36,7 @@ def approve(
     with connected(target) as gateway:
         if request_id is None:
             waiting = gateway.approver.list_approvals()
-            return show_json({"items": waiting}) if as_json else show_requests(waiting)
+            return show_json({"items": waiting}) if as_json else show_requests(waiting, target)
         request, by = find_request(gateway, request_id.strip().lower()), by or forms.user_name()
         if words or yields is not None:
             answer = (yields or {}) | forms.yields_from(words, request)

@@ -64,13 +64,13 @@ def run(
     except KeyboardInterrupt:
         raise SystemExit(Exit.INTERRUPTED) from None
     for step in [step for step in ended.steps if step.status == "waiting"] if code == Exit.WAITING else []:
-        hint(_how_to_answer(step.agent, f"{ended.run_id}-{step.id}", is_kept=not file))
+        hint(_how_to_answer(step.agent, None if file else target.command("approve", f"{ended.run_id}-{step.id}")))
     raise SystemExit(code)
 
 
-def _how_to_answer(agent: str, request_id: str, *, is_kept: bool) -> str:
-    if is_kept:
-        return f"It waits for a person, as {agent}. Answer with: agentmesh approve {request_id}"
+def _how_to_answer(agent: str, command: str | None) -> str:
+    if command:
+        return f"It waits for a person, as {agent}. Answer with: {command}"
     return (
         f"It waited for a person, as {agent}, and has stopped with its mesh. Run it on a terminal, add "
         f"--answer {agent} JSON, or keep the mesh going with `agentmesh up`."

@@ -43,7 +43,7 @@ def send(target: Target, agent: str, payload: Any, key: str | None, no_wait: boo
     elif code == Exit.FAILED:
         raise Failure(f"{outcome.status}: {outcome.error}" if outcome.error else outcome.status)
     elif code == Exit.WAITING:
-        hint(f"It waits for a person. Answer with: agentmesh approve {outcome.run_id}")
+        hint(f"It waits for a person. Answer with: {target.command('approve', str(outcome.run_id))}")
     elif no_wait or outcome.status != "delivered":
         show(str(outcome.run_id))
     else:

@@ -1,13 +1,14 @@
 """`agentmesh up`: serve a mesh on this machine."""
 
 import os
-import shlex
 import signal
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+
+from agentmesh.cli.support.options import Target
 
 if TYPE_CHECKING:
     from agentmesh.local.mesh import LocalMesh
@@ -34,7 +35,7 @@ def up(file: Path, port: int, data: Path | None, nats_url: str | None, no_reload
     loaded = load_mesh(file)
     folder, saves = data or DATA_FOLDER / loaded.mesh.name, Saves(file, loaded)
     with suppress(KeyboardInterrupt), hosted(loaded, folder, port=port, nats_url=nats_url) as (mesh, call):
-        _welcome(mesh, folder, f" --data {shlex.quote(str(data))}" if data else "")
+        _welcome(mesh, folder, Target(data=data))
         if not no_reload:
             reload_on_save(file, saves, mesh, call)
         while True:
@@ -43,7 +44,7 @@ def up(file: Path, port: int, data: Path | None, nats_url: str | None, no_reload
         hint("Stopped. Unfinished runs go on at the next start.")
 
 
-def _welcome(mesh: "LocalMesh", folder: Path, data_option: str) -> None:
+def _welcome(mesh: "LocalMesh", folder: Path, target: Target) -> None:
     from rich.text import Text
 
     from agentmesh.cli.support.screen import out, show, text
@@ -55,13 +56,13 @@ def _welcome(mesh: "LocalMesh", folder: Path, data_option: str) -> None:
         return f"${variable}" if os.environ.get(variable) else value if out.is_terminal else f"in {folder / NOTE}"
 
     spec = mesh.loaded.mesh
-    agent = "" if Topology(spec).entry else f" --agent {next(iter(spec.agents))}"
+    agent = [] if Topology(spec).entry else ["--agent", next(iter(spec.agents))]
     rows = {
         "Token": token(mesh.token, "AGENTMESH_TOKEN"),
         "Approver token": token(mesh.approver_token, "AGENTMESH_APPROVER_TOKEN"),
-        "Start a run": f"""agentmesh run{data_option}{agent} --input '{{"text": "hello"}}'""",
-        "See why": f"agentmesh explain{data_option} last",
-        "Watch": f"agentmesh console{data_option}",
+        "Start a run": target.command("run", *agent, "--input", '{"text": "hello"}'),
+        "See why": target.command("explain", "last"),
+        "Watch": target.command("console"),
     }
     title = Text.assemble((spec.name, "bold"), " is up at ", (mesh.url, "bold green"), (". Ctrl-C stops it.", "dim"))
     show(title, *(text(f"  {name:16}", "dim") + text(value) for name, value in rows.items()))

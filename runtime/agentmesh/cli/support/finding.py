@@ -9,7 +9,7 @@ import click
 
 from agentmesh.cli.support.cluster import Cluster
 from agentmesh.cli.support.gateway import Gateway
-from agentmesh.cli.support.interrupts import interrupt_once
+from agentmesh.cli.support.interrupts import interruptible
 from agentmesh.cli.support.options import Exit, Target
 from agentmesh.cli.support.screen import Failure
 from agentmesh.local.running import Running, mesh_up_in, meshes_up_near
@@ -22,9 +22,8 @@ _NONE_FOUND = """no mesh is up in this folder or above it
 
 @contextmanager
 def connected(target: Target) -> Iterator[Gateway]:
-    interrupt_once()
     try:
-        with ExitStack() as stack, _find(target, stack) as gateway:
+        with interruptible(), ExitStack() as stack, _find(target, stack) as gateway:
             yield gateway
     except KeyboardInterrupt:
         raise SystemExit(Exit.INTERRUPTED) from None

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from agentmesh.cli.support.gateway import Gateway
-from agentmesh.cli.support.interrupts import ignore_interrupts, interrupt_once
+from agentmesh.cli.support.interrupts import ignore_interrupts, interruptible
 from agentmesh.cli.support.output import Output, readable
 from agentmesh.cli.support.screen import Failure, err, show, text
 from agentmesh.local.errors import CannotStart
@@ -36,9 +36,8 @@ def hosted(loaded: LoadedMesh, data: Path, **options: Any) -> Iterator[tuple[Loc
     """The mesh is ready within the block, and all its processes have ended after it. `options` go to `LocalMesh`."""
     logging.getLogger("agentmesh.bus").setLevel(logging.ERROR)
     output, stack = Output(), AsyncExitStack()
-    with _background_loop() as call:
+    with interruptible(), _background_loop() as call:
         try:
-            interrupt_once()
             mesh = LocalMesh(loaded, data, output.say, **options)
             with err.status(f"Starting {loaded.mesh.name}"):
                 call(stack.enter_async_context(mesh))

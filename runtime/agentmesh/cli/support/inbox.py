@@ -4,12 +4,13 @@ import re
 import time
 
 from agentmesh.cli.support.gateway import LAST, Gateway
+from agentmesh.cli.support.options import Target
 from agentmesh.cli.support.screen import SHORT_ID, Failure, ago, duration, excerpt, hint, show, table
 from agentmesh.routing.ids import RUN_ID_PATTERN
 from agentmesh.sdk.records import Approval
 
 
-def show_requests(waiting: list[Approval]) -> None:
+def show_requests(waiting: list[Approval], target: Target) -> None:
     if not waiting:
         return hint("Nothing waits for a person.")
     rows = (
@@ -17,7 +18,7 @@ def show_requests(waiting: list[Approval]) -> None:
         for r in waiting
     )
     show(table(["id", "agent", "asked", "expires", "input"], rows))
-    return hint(f"Answer one with: agentmesh approve {_short(waiting[0])}")
+    return hint(f"Answer one with: {target.command('approve', _short(waiting[0]))}")
 
 
 def find_request(gateway: Gateway, typed: str) -> Approval:

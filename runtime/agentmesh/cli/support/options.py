@@ -1,6 +1,7 @@
 """Options and arguments that several commands take, and the codes that they exit with."""
 
 import functools
+import shlex
 from collections.abc import Callable
 from enum import IntEnum
 from pathlib import Path
@@ -35,6 +36,13 @@ class Target(NamedTuple):
     mesh: str | None = None
     namespace: str | None = None
     kube_context: str | None = None
+
+    def command(self, *words: str) -> str:
+        """Another command for the same mesh, to suggest. It leaves the tokens out."""
+        flags = {"--url": self.url, "--data": self.data, "--mesh": self.mesh}
+        flags |= {"-n": self.namespace, "--context": self.kube_context}
+        given = [word for flag, value in flags.items() if value for word in (flag, str(value))]
+        return shlex.join(["agentmesh", *words, *given])
 
 
 _TARGET_OPTIONS = (

@@ -83,11 +83,11 @@ def _of_narration(plan: Plan, step: StepReport) -> Iterator[tuple[str, Reason]]:
 
 def _unfinished(step: StepReport) -> Reason:
     if step.ended_at is None:
-        what = "waits for a person" if step.status == "waiting" else "is still at work"
-        return Reason("pending", f"it comes after {step.agent}, which {what}", step.agent, step.id)
+        what = "still waits for a person" if step.status == "waiting" else "is still at work"
+        return Reason("pending", f"{step.agent} {what}", step.agent, step.id)
     if step.status == Outcome.CANCELED:
         return Reason("canceled", f"the run was canceled before {step.agent} answered", step.agent, step.id)
-    summary = with_detail(f"it comes after {step.agent}, which failed", shorten(step.error or "", 200))
+    summary = with_detail(f"{step.agent} failed and handed nothing on", shorten(step.error or "", 200))
     return Reason("failed", summary, step.agent, step.id)
 
 
