@@ -7,7 +7,7 @@ from agentmesh.calls import CallFailed, Outcome
 from agentmesh.routing.advance import advance
 from agentmesh.routing.draft import MAX_UNFINISHED
 from agentmesh.routing.entries import Dispatch, Remember
-from agentmesh.routing.events import Failed, Finished, Resumed, Saved, Started
+from agentmesh.routing.events import Failed, Finished, Resumed, Retried, Saved, Started
 from agentmesh.routing.judge import Circumstances, judge, judge_narration, result_of
 from agentmesh.routing.plan import Plan
 from agentmesh.routing.state import Origin, State
@@ -159,6 +159,14 @@ def test_a_send_is_one_step_without_routes_narration_or_manager(fails):
     state, entry = advance(plan, state, failure if fails else judge(plan, origin, state.active[1], {}, GIVEN))
     assert (state.status, state.error) == (("failed", "it broke") if fails else ("completed", None))
     assert not any(isinstance(effect, Dispatch) for effect in entry.effects)
+
+
+@pytest.mark.parametrize(("timeout", "deadline"), [(5, 105), (None, None)])
+def test_a_retried_send_gets_its_own_time_anew(timeout, deadline):
+    plan, state = Plan(mesh({"a": {}})), State(Origin("run", "", "a", 0, kind="send", timeout=timeout, deadline=3))
+    for event in (Started(result_of({}), at=0), Failed(1, Outcome.TIMEOUT, "too slow", at=3), Retried(at=100)):
+        state, _ = advance(plan, state, event)
+    assert (state.status, state.origin.deadline) == ("running", deadline)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Failures and stuck gates: who decides about them, and what each answer does."""
 
+from msgspec.structs import replace
+
 from agentmesh.routing import rounds
 from agentmesh.routing.draft import Draft
 from agentmesh.routing.entries import Resolved, Stuck
@@ -73,6 +75,9 @@ def retry_run(draft: Draft) -> None:
     state = draft.state
     failures = list(state.failures)
     state.error, state.failures, state.replied, state.ended_at = None, (), False, None
+    # A send gets its own time anew, and none of a caller's that has stopped waiting for it.
+    timeout = state.origin.timeout
+    state.origin = replace(state.origin, deadline=draft.now + timeout if timeout else None)
     for name, gate in state.gates.items():
         for round_ in gate.rounds.values():
             failures += round_.failures
