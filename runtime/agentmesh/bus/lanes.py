@@ -6,9 +6,10 @@ lease: that only keeps two replicas from making the same call.
 """
 
 import asyncio
+import logging
 import zlib
 from collections import Counter, deque
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from agentmesh.bus.connection import Bus, persist
 from agentmesh.bus.errors import Unreadable
 from agentmesh.bus.formats import Envelope, decode
 from agentmesh.bus.leases import Leases
-from agentmesh.bus.queue import Handler, Taken
+from agentmesh.bus.queue import ACK_WAIT_SECONDS, Handler, Taken
 from agentmesh.bus.store import Stored
 from agentmesh.bus.streams import Stream
 from agentmesh.bus.tail import tail
@@ -26,6 +27,9 @@ from agentmesh.tasks import Tasks
 PARTITIONS = 256
 _BUFFER_BYTES = 4 * 2**20
 """Beyond this, a waiting message is kept as its sequence and read again at its turn."""
+_HEAVY_BYTES, _HEAVY_AT_ONCE = 8 * 1024, 256
+"""Every lane has its head in hand while it waits for a slot, so only so many of those may be heavy."""
+log = logging.getLogger(__name__)
 
 
 class _Waiting(NamedTuple):
@@ -33,6 +37,7 @@ class _Waiting(NamedTuple):
     data: bytes | None
     deliveries: int
     may_be_done: bool
+    is_rationed: bool
 
 
 @dataclass(slots=True)
@@ -50,6 +55,7 @@ class Lanes:
         self._lanes: dict[str, _Lane] = {}
         self._busy: Counter[int] = Counter()
         self._buffered_bytes = 0
+        self._rations = asyncio.Semaphore(_HEAVY_AT_ONCE)
         self._reading: set[int] = set()
         """Partitions of which this reading has passed over no message."""
         self._orphans: set[int] = set()
@@ -77,17 +83,20 @@ class Lanes:
     async def _read(self) -> None:
         older = await persist(partial(self._bus.store.last_seq, Stream.KEYED))
         self._reading = set(filter(self._leases.holds, range(PARTITIONS)))
+        was_idle = False
         async with aclosing(tail(self._bus, Stream.KEYED, self._agent, 0, eager=True)) as batches:
             async for batch in batches:
                 if self._reader is not asyncio.current_task():
                     return
                 for stored in batch:
                     self._line_up(stored, is_old=stored.seq <= older)
-                if not batch or batch[-1].seq > older:
+                # One empty batch may only be the end of a pull, in the middle of a long backlog.
+                if batch[-1].seq >= older if batch else was_idle:
                     self._orphans.clear()
+                was_idle = not batch
 
     def _line_up(self, stored: Stored, is_old: bool) -> None:
-        key = _key_of(stored.data)
+        key, is_nested = _label_of(stored.data)
         partition = zlib.crc32(key.encode()) % PARTITIONS
         if not self._serves(partition):
             return
@@ -102,7 +111,9 @@ class Lanes:
             data = stored.data if self._buffered_bytes < _BUFFER_BYTES else None
             self._buffered_bytes += len(data or b"")
             lane.newest = stored.seq
-            lane.waiting.append(_Waiting(stored.seq, data, deliveries, is_old))
+            # A nested call is never held back: the step that waits for it may have a ration itself.
+            is_rationed = data is None and len(stored.data) > _HEAVY_BYTES and not is_nested
+            lane.waiting.append(_Waiting(stored.seq, data, deliveries, is_old, is_rationed))
 
     def _serves(self, partition: int) -> bool:
         if not self._leases.holds(partition):
@@ -112,7 +123,7 @@ class Lanes:
     async def _work_through(self, key: str, lane: _Lane) -> None:
         try:
             while lane.waiting and self._leases.holds(lane.partition):
-                again_in = await self._work_on(lane.waiting[0])
+                again_in = await self._try(lane.waiting[0], lane.partition)
                 if again_in is None:
                     self._buffered_bytes -= len(lane.waiting.popleft().data or b"")
                 else:
@@ -125,6 +136,15 @@ class Lanes:
             del self._lanes[key]
             self._busy[lane.partition] -= 1
             self._leases.note_idle()
+
+    async def _try(self, waiting: _Waiting, partition: int) -> float | None:
+        try:
+            async with self._rations if waiting.is_rationed else nullcontext():
+                return await self._work_on(waiting) if self._leases.holds(partition) else 0
+        except Exception:
+            # Nothing but this lane would bring the message again.
+            log.exception("a keyed step will be tried again")
+            return ACK_WAIT_SECONDS
 
     async def _work_on(self, waiting: _Waiting) -> float | None:
         store, data = self._bus.store, waiting.data
@@ -139,10 +159,10 @@ class Lanes:
         return again_in
 
 
-def _key_of(data: bytes) -> str:
-    """Junk goes to the lane of the empty key, where the handler disposes of it."""
+def _label_of(data: bytes) -> tuple[str, bool]:
+    """The key, and whether a step waits for it. Junk goes to the empty key's lane, where the handler disposes of it."""
     try:
         envelope = decode(data, Envelope)
-        return envelope.state.active[envelope.step].key or ""
+        return envelope.state.active[envelope.step].key or "", bool(envelope.state.origin.callers)
     except (Unreadable, KeyError):
-        return ""
+        return "", False

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from agentmesh.process import Stop, run_process, serving
+from agentmesh.protocols.tracing.context import continuing_traces
 from agentmesh.sdk.errors import BadHandler
 from agentmesh.sdk.handlers import as_handler, find_handler
 from agentmesh.sdk.server import AgentApp
@@ -12,7 +13,7 @@ from agentmesh.settings import AGENT_PORT
 
 sys.path.insert(0, str(Path.cwd()))
 try:
-    app = AgentApp(as_handler(find_handler(sys.argv[1])))
+    app = continuing_traces(AgentApp(as_handler(find_handler(sys.argv[1]))))
 except BadHandler as error:
     sys.exit(f"handler: {sys.argv[1]}: {error}")
 

@@ -130,7 +130,7 @@ class AsyncClient:
         return RunStatus(answer["status"])
 
     async def request(
-        self, method: str, path: str, body: Any = None, *, timeout: float | None = None, **query: Any
+        self, /, method: str, path: str, body: Any = None, *, timeout: float | None = None, **query: Any
     ) -> Any:
         """Any call of the HTTP API, and its answer as plain JSON."""
         return await self._transport.exchange(method, path, body, query, timeout)

@@ -23,7 +23,7 @@ class Instances:
 
     @asynccontextmanager
     async def borrowed(self, key: str | None) -> AsyncIterator[Any]:
-        instance = self._idle.pop(key)[0] if key in self._idle else await self._make(key)
+        instance = self._idle.pop(key)[0] if key is not None and key in self._idle else await self._make(key)
         try:
             yield instance
         finally:

@@ -72,7 +72,11 @@ def _decorator(
 
 
 def _with_context(shaper: Shaper) -> Callable[[Any, Object], Any]:
-    parameters = inspect.signature(shaper).parameters.values()
+    try:
+        parameters = inspect.signature(shaper).parameters.values()
+    except ValueError:
+        # Some builtins, such as itemgetter, do not say what they take.
+        return lambda output, _: shaper(output)
     needed = [p for p in parameters if p.name == "context" or (p.default is p.empty and p.kind < p.VAR_POSITIONAL)]
     if not parameters or len(needed) > 2:
         raise TypeError(f"{getattr(shaper, '__name__', shaper)} must take (output) or (output, context)")

@@ -1,8 +1,10 @@
 """Whether new work is taken. Limits apply here alone: once accepted, a run is never refused."""
 
 import asyncio
+import math
 import shutil
-from collections import Counter
+import time
+from collections import Counter, deque
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -18,38 +20,49 @@ MAX_SHARE_USED = 0.8
 """The rest of the quota is for the work that was accepted."""
 MIN_FREE_BYTES = 256 * 2**20
 _FRESH_SECONDS = 0.5
+_LARGE_BYTES, _WRITING_SECONDS = 2**20, 2.0
+"""A measurement may miss a large payload that is still being written, so for this long it is counted besides."""
 
 
 @dataclass
 class Load:
     depths: Counter[str]
     """Unfinished steps by agent, counting those admitted since they were read."""
-    is_store_full: bool
+    room_bytes: float
+    """What new work may still take of the quota or the disk."""
 
 
 class Admission:
     def __init__(self, store: Store, data_dir: str = "") -> None:
         self._store = store
         self._data_dir = data_dir
+        self._writing: deque[tuple[float, int]] = deque()
         self.load = Refreshed(self._measure, _FRESH_SECONDS)
 
-    async def admit(self, plan: Plan, agents: list[str], *, routed: bool) -> None:
+    async def admit(self, plan: Plan, agents: list[str], *, routed: bool, size_bytes: int) -> None:
         """With `routed`, the queues that the agents' routes lead to count too."""
         load = await self.load.get()
-        if _why_full(plan, load, agents, routed):
+        if _why_full(plan, load, agents, routed, size_bytes):
             # What was admitted lately may well have finished.
             load = await self.load.refresh()
-            if why := _why_full(plan, load, agents, routed):
+            if why := _why_full(plan, load, agents, routed, size_bytes):
                 raise Refusal(429, why, Outcome.POLICY_REJECTED)
         for agent in agents:
             load.depths[agent] += 1
+        load.room_bytes -= size_bytes
+        if size_bytes > _LARGE_BYTES:
+            self._writing.append((time.monotonic() + _WRITING_SECONDS, size_bytes))
 
     async def _measure(self) -> Load:
-        unkeyed, keyed, used = await asyncio.gather(
-            self._store.counts(Stream.WORK), self._store.counts(Stream.KEYED), self._store.share_used()
+        unkeyed, keyed, (used, limit) = await asyncio.gather(
+            self._store.counts(Stream.WORK), self._store.counts(Stream.KEYED), self._store.quota()
         )
-        is_disk_full = bool(self._data_dir) and shutil.disk_usage(self._data_dir).free < MIN_FREE_BYTES
-        return Load(Counter(unkeyed) + Counter(keyed), used >= MAX_SHARE_USED or is_disk_full)
+        room = limit * MAX_SHARE_USED - used if limit else math.inf
+        if self._data_dir:
+            room = min(room, shutil.disk_usage(self._data_dir).free - MIN_FREE_BYTES)
+        while self._writing and self._writing[0][0] < time.monotonic():
+            self._writing.popleft()
+        return Load(Counter(unkeyed) + Counter(keyed), room - sum(size for _, size in self._writing))
 
 
 def check_callable(plan: Plan, agent: str) -> None:
@@ -67,8 +80,8 @@ def check_callable(plan: Plan, agent: str) -> None:
     )
 
 
-def _why_full(plan: Plan, load: Load, starts: list[str], routed: bool) -> str:
-    if load.is_store_full:
+def _why_full(plan: Plan, load: Load, starts: list[str], routed: bool, size_bytes: int) -> str:
+    if size_bytes >= load.room_bytes:
         return "the mesh's storage is nearly full; try again later, shorten its retention, or give it more room"
     agents = plan.mesh.agents
     full = [

@@ -1,8 +1,8 @@
 """Send and publish. A send is a run of one step, and a published event starts a run at each subscriber."""
 
-import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from agentmesh.bus.log import Position
@@ -16,8 +16,10 @@ from agentmesh.service.formats import payload_of
 from agentmesh.service.messages import Message, PublishAnswer, PublishRequest, SendAnswer, SendRequest
 from agentmesh.service.refusal import Refusal
 from agentmesh.service.runs import Runs, Waiting, fingerprint, new_run_id
+from agentmesh.tasks import in_groups
 
 MAX_CALL_DEPTH = 32
+_PUBLISHED_AT_ONCE_BYTES = 4 * 2**20
 
 
 class Parent(NamedTuple):
@@ -48,12 +50,11 @@ class Delivery:
         plan, key = await self._runs.revisions.current.get(), request.idempotency_key
         origin = _send_origin(plan, derived_run_id("send", key) if key else new_run_id(), request, waiting, sender)
         try:
-            _check_callers(origin)
-            started = Started(payload_of(request), fingerprint=fingerprint(request) if key else "", at=origin.at)
-            await self._runs.admit(plan, [origin], repeatable=bool(key))
+            with self._refusal_counted(plan, [origin]):
+                _check_callers(origin)
+                started = await self._admitted(plan, [origin], request, key, origin.at)
         except Refusal as refusal:
             assert refusal.outcome
-            self._on_refusal(request.agent if request.agent in plan.mesh.agents else "", refusal.outcome)
             if refusal.http_status in (413, 429):
                 raise
             return SendAnswer(
@@ -72,28 +73,34 @@ class Delivery:
         message_id = request.message_id or (derived_run_id("event", key) if key else new_run_id())
         shared: dict[str, Any] = _inherited(request, sender) | {"message_id": message_id, "topic": request.topic}
         shared["correlation_id"] = shared["correlation_id"] or message_id
-        started = Started(payload_of(request), fingerprint=fingerprint(request) if key else "", at=time.time())
-        origins = [
-            Origin(
-                derived_run_id("event", key or message_id, to.agent, to.subscription),
-                plan.revision,
-                to.agent,
-                started.at,
-                "event",
-                key=to.key,
-                **shared,
-            )
-            for to in self._policy(plan.mesh, request.topic, request.route_key)
-        ]
-        if origins:
-            await self._runs.admit(plan, origins, repeatable=bool(key))
+        now, origins = time.time(), []
+        for to in self._policy(plan.mesh, request.topic, request.route_key):
+            run = derived_run_id("event", key or message_id, to.agent, to.subscription)
+            origins.append(Origin(run, plan.revision, to.agent, now, "event", key=to.key, **shared))
+        with self._refusal_counted(plan, origins):
+            started = await self._admitted(plan, origins, request, key, now)
         # A large payload is stored once for each run: not all of those copies at once.
-        at_once = max(1, 2**22 // (started.input.size + 1))
-        for first in range(0, len(origins), at_once):
-            await asyncio.gather(
-                *(self._runs.open(plan, origin, started, Waiting()) for origin in origins[first : first + at_once])
-            )
+        at_once = max(1, _PUBLISHED_AT_ONCE_BYTES // (started.input.size + 1))
+        await in_groups((self._runs.open(plan, origin, started, Waiting()) for origin in origins), at_once)
         return PublishAnswer(len(origins), message_id, shared["correlation_id"], [origin.run for origin in origins])
+
+    async def _admitted(
+        self, plan: Plan, origins: list[Origin], message: Message, key: str | None, now: float
+    ) -> Started:
+        started = Started(payload_of(message), fingerprint=fingerprint(message) if key else "", at=now)
+        if origins:
+            await self._runs.admit(plan, origins, repeatable=bool(key), size_bytes=len(origins) * started.input.size)
+        return started
+
+    @contextmanager
+    def _refusal_counted(self, plan: Plan, origins: list[Origin]) -> Iterator[None]:
+        try:
+            yield
+        except Refusal as refusal:
+            assert refusal.outcome
+            for origin in origins:
+                self._on_refusal(origin.agent if origin.agent in plan.mesh.agents else "", refusal.outcome)
+            raise
 
     async def _answer(self, position: Position, idempotency_key: str | None) -> SendAnswer:
         state, origin = position.state, position.state.origin
@@ -119,14 +126,15 @@ class Delivery:
 
 
 def _inherited(message: Message, sender: Sender) -> dict[str, Any]:
-    correlation_id, traceparent = message.correlation_id, sender.traceparent
+    correlation_id, session_id, traceparent = message.correlation_id, message.session_id, sender.traceparent
     if parent := sender.parent:
+        session_id = session_id or parent.origin.session_id
         correlation_id = correlation_id or parent.origin.correlation_id or parent.origin.run
         if parent.origin.traceparent and not traceparent:
             traceparent = traceparent_of(parent.origin.traceparent, parent.origin.run, parent.step.id)
     return {
         "sender": sender.agent,
-        "session_id": message.session_id,
+        "session_id": session_id,
         "message_id": message.message_id,
         "correlation_id": correlation_id,
         "format": message.format,
