@@ -234,6 +234,53 @@ spec:
                     description: Merged into the pod's template.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                    properties:
+                      metadata:
+                        type: object
+                        properties:
+                          labels:
+                            type: object
+                            additionalProperties:
+                              type: string
+                          annotations:
+                            type: object
+                            additionalProperties:
+                              type: string
+                        x-kubernetes-preserve-unknown-fields: true
+                      spec:
+                        type: object
+                        properties:
+                          containers:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                name:
+                                  type: string
+                              x-kubernetes-preserve-unknown-fields: true
+                              required:
+                              - name
+                          initContainers:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                name:
+                                  type: string
+                              x-kubernetes-preserve-unknown-fields: true
+                              required:
+                              - name
+                          volumes:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                name:
+                                  type: string
+                              x-kubernetes-preserve-unknown-fields: true
+                              required:
+                              - name
+                        x-kubernetes-preserve-unknown-fields: true
             default: {}
           status:
             type: object

@@ -1,6 +1,9 @@
 """The few Kubernetes calls that the operator makes, on plain dicts."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote
 
@@ -33,12 +36,9 @@ class Cluster:
         self._client = client
 
     async def get(self, kind: str, namespace: str, name: str) -> Object | None:
-        try:
+        with _unless_gone():
             return await self._request("GET", _path(kind, namespace, name))
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
+        return None
 
     async def find(self, kind: str, namespace: str, **selectors: str) -> list[Object]:
         """An empty namespace means all."""
@@ -60,10 +60,12 @@ class Cluster:
             {"op": "add", "path": "/status", "value": status},
         ]
         path = f"{_path_of(target)}/status"
-        await self._request("PATCH", path, patch, "application/json-patch+json", fieldManager=MANAGER)
+        with _unless_gone():
+            await self._request("PATCH", path, patch, "application/json-patch+json", fieldManager=MANAGER)
 
     async def delete(self, target: Object) -> None:
-        await self._request("DELETE", _path_of(target), {"preconditions": {"uid": target["metadata"]["uid"]}})
+        with _unless_gone():
+            await self._request("DELETE", _path_of(target), {"preconditions": {"uid": target["metadata"]["uid"]}})
 
     async def _request(
         self, method: str, path: str, body: Any = None, content_type: str = "application/json", /, **query: str
@@ -77,10 +79,22 @@ class Cluster:
             auth_settings=["BearerToken"],
         )
         response = await self._client.call_api(*request, _request_timeout=REQUEST_TIMEOUT_SECONDS)
-        answer: Object = json.loads(await response.read())  # type: ignore[no-untyped-call]
+        data = await response.read()  # type: ignore[no-untyped-call]
+        if "json" not in response.headers.get("Content-Type", ""):  # a proxy's error, or a kind that is not installed
+            raise ApiError(response.status, f"{path}: {data[:200].decode(errors='replace').strip()}")
+        answer: Object = json.loads(data)
         if response.status >= 400:
             raise ApiError(response.status, answer["message"])
         return answer
+
+
+@contextmanager
+def _unless_gone() -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
 
 
 def _path(kind: str, namespace: str, name: str = "") -> str:

@@ -51,9 +51,11 @@ def stamped(manifest: Object, sources: Mapping[Ref, Object]) -> Object:
 
 
 def _input(kind: str, reference: Object) -> Input:
-    keys = [reference["key"]] if "key" in reference else [item["key"] for item in reference.get("items", [])]
-    name = reference.get("secretName") or reference["name"]
-    return Input((kind, name), tuple(keys), bool(reference.get("optional")))
+    """The API server has not seen the reference yet, so it may be malformed. Saying how is left to the server."""
+    items = reference["items"] if isinstance(reference.get("items"), list) else [reference]
+    keys = tuple(str(item["key"]) for item in items if isinstance(item, dict) and "key" in item)
+    name = str(reference.get("secretName") or reference["name"])
+    return Input((kind, name), keys, bool(reference.get("optional")))
 
 
 def _references(node: object, field: str) -> Iterator[Object]:

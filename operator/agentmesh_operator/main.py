@@ -68,6 +68,8 @@ async def operate(config: Config) -> None:
         await kube_config.load_kube_config()  # type: ignore[no-untyped-call]
     async with client.ApiClient() as api:
         cluster = Cluster(api)
+        for kind in ("AgentMesh", "Agent"):  # kopf would run on without watching a kind that is not installed yet
+            await cluster.find(kind, config.watch_namespace, limit="1")
         accounts = Accounts(config, await load_authority(cluster, config)) if config.nats.keys_secret else None
         scheduler = Scheduler(lambda key: Reconciler(cluster, config, accounts, key))
         survey, registry = Survey(cluster, config, accounts, scheduler), registry_for(scheduler)

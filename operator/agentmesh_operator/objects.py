@@ -6,6 +6,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from kubernetes.utils.quantity import parse_quantity
+
 from agentmesh.spec.resources import API_VERSION, GROUP, MESH_LABEL, Object
 
 MANAGER = "agentmesh"
@@ -13,6 +15,7 @@ MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 COMPONENT_LABEL = "app.kubernetes.io/component"
 AGENT_LABEL = f"{GROUP}/agent"
 MANIFEST_ANNOTATION = f"{GROUP}/manifest"
+_QUANTITIES = ("requests", "limits")
 
 Ref = tuple[str, str]
 """An object's kind and name."""
@@ -61,21 +64,39 @@ def is_ours(live: Object, mesh: str) -> bool:
 
 def is_current(live: Object, wanted: Object) -> bool:
     """Whether applying `wanted` would change nothing."""
-    applied = [m.get("fieldsV1", {}) for m in live["metadata"]["managedFields"] if m.get("manager") == MANAGER]
-    # A replica count and a Secret's keys are outside the manifest's digest.
-    owned = [(part, key[2:]) for fields in applied for part in ("spec", "data") for key in fields.get(f"f:{part}", {})]
-    return all(key in wanted[part] for part, key in owned if key) and _covers(live, wanted)
+    # Ownership shows what the values cannot: a replica count or a Secret's key that is no longer wanted, and a list
+    # or selector that someone added to, which Kubernetes counts as taking all of it.
+    same_fields = _owned(live, "spec") == set(wanted.get("spec", {})) and _owned(live, "data") <= set(
+        wanted.get("data", {})
+    )
+    return same_fields and _covers(live, wanted)
+
+
+def _owned(live: Object, part: str) -> set[str]:
+    ours = [entry["fieldsV1"] for entry in live["metadata"]["managedFields"] if entry.get("manager") == MANAGER]
+    return {key.removeprefix("f:") for fields in ours for key in fields.get(f"f:{part}", {})} - {"."}
 
 
 def _covers(live: object, wanted: object) -> bool:
     """Whether `live` has all that `wanted` has. What the API server or another controller added is no drift."""
     if isinstance(wanted, dict):
         found = live if isinstance(live, dict) else {}
-        return all(_covers(found.get(key), value) for key, value in wanted.items())
+        return all(
+            _covers(_amounts(found.get(key)), _amounts(value)) if key in _QUANTITIES else _covers(found.get(key), value)
+            for key, value in wanted.items()
+        )
     if isinstance(wanted, list) and all(isinstance(item, dict) for item in wanted):
         items = live if isinstance(live, list) else []
         return all(any(_covers(item, value) for item in items) for value in wanted)
     return live == wanted or (live is None and wanted == "")
+
+
+def _amounts(resources: Any) -> object:
+    """The API server respells quantities: 0.5 comes back as 500m."""
+    try:
+        return {name: parse_quantity(str(amount)) for name, amount in resources.items()}  # type: ignore[no-untyped-call]
+    except (AttributeError, ValueError):
+        return resources
 
 
 def merge(base: Any, patch: Any) -> Any:
@@ -98,4 +119,6 @@ def decode(secret: Object) -> dict[str, str]:
 
 
 def _is_named_list(value: object) -> bool:
-    return isinstance(value, list) and all(isinstance(item, dict) and "name" in item for item in value)
+    return isinstance(value, list) and all(
+        isinstance(item, dict) and isinstance(item.get("name"), str) for item in value
+    )

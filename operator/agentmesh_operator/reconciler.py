@@ -18,7 +18,7 @@ from agentmesh_operator import changes, plan
 from agentmesh_operator.accounts import Accounts, MeshKey
 from agentmesh_operator.broker import Broker, outside_access
 from agentmesh_operator.children import Children
-from agentmesh_operator.cluster import Cluster
+from agentmesh_operator.cluster import ApiError, Cluster
 from agentmesh_operator.config import Config
 from agentmesh_operator.gateway import gateway_name
 from agentmesh_operator.objects import AGENT_LABEL, Ref, decode, is_ours, labels_for, ref
@@ -169,7 +169,8 @@ class Reconciler:
                 await self._cluster.set_status(target, status)
                 if event := event_for(target, status, _now()):
                     log.info("%s %s/%s: %s", target["kind"], self._namespace, ref(target)[1], event["message"])
-                    await self._cluster.create(event)
+                    with suppress(ApiError):  # a namespace that is being deleted takes no Events
+                        await self._cluster.create(event)
 
 
 def _result(outcome: Mesh | Held) -> Result:

@@ -36,16 +36,16 @@ def deployment_health(deployment: Object) -> Health:
     status = deployment.get("status", {})
     if status.get("observedGeneration") != deployment["metadata"]["generation"]:
         return Health("Reconciling", "RollingOut", f"Deployment {name} has changed")
+    ready, old = status.get("readyReplicas", 0), status.get("replicas", 0) - status.get("updatedReplicas", 0)
+    if not old and not wanted:
+        return Health("Ready", "ScaledToZero", "work waits for a replica")
+    if not old and ready:
+        return Health("Ready", "Available", f"{ready} of {wanted} pods are ready")
     if failure := _failure(status.get("conditions", [])):
         return Health("Stalled", "RolloutFailed", f"Deployment {name}: {failure}")
-    updated, ready = status.get("updatedReplicas", 0), status.get("readyReplicas", 0)
-    if old := status.get("replicas", 0) - updated:
+    if old:
         return Health("Reconciling", "RollingOut", f"Deployment {name} still has {old} old pods")
-    if not wanted:
-        return Health("Ready", "ScaledToZero", "work waits for a replica")
-    if not ready:
-        return Health("Reconciling", "PodsNotReady", f"Deployment {name} has no ready pod")
-    return Health("Ready", "Available", f"{ready} of {wanted} pods are ready")
+    return Health("Reconciling", "PodsNotReady", f"Deployment {name} has no ready pod")
 
 
 def mesh_health(parts: Collection[Health], revision: str) -> Health:

@@ -3,6 +3,9 @@
 import os
 from pathlib import Path
 
+import nats
+from nats.aio.client import RawCredentials
+
 from tests.e2e.kube import Namespace, eventually, run
 
 ROOT = Path(__file__).parents[2]
@@ -46,6 +49,12 @@ class Release:
         self.kube("rollout", "status", what, "--timeout=3m")
         selector = f"app.kubernetes.io/component={what.rpartition('-')[2]}"
         eventually(lambda: len(self.kube.get("pods", "-l", selector)) == self.kube.get(what)["spec"]["replicas"])
+
+    async def streams_seen_with(self, credentials):
+        with self.kube.forward(NATS, 4222) as address:
+            async with await nats.connect(address, user_credentials=RawCredentials(credentials)) as client:
+                streams = await client.jetstream().streams_info()
+                return {stream.config.name: stream for stream in streams}, await client.jetstream().account_info()
 
     def remove(self):
         ours = ["-l", "app.kubernetes.io/name=agentmesh", "--ignore-not-found"]

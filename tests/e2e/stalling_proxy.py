@@ -15,7 +15,10 @@ async def relay(request):
         print("stalled", request.path)
         await web.StreamResponse().prepare(request)
         await asyncio.Event().wait()
-    headers = {"Authorization": f"Bearer {(ACCOUNT / 'token').read_text()}", "Content-Type": request.content_type}
+    headers = {
+        "Authorization": f"Bearer {(ACCOUNT / 'token').read_text()}",
+        "Content-Type": request.headers.get("Content-Type", "application/json"),
+    }
     url = f"https://kubernetes.default.svc{request.path}"
     options = {"params": request.query, "headers": headers, "data": await request.read(), "ssl": TLS}
     async with ClientSession() as session, session.request(request.method, url, **options) as answer:

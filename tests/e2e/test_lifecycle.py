@@ -1,8 +1,6 @@
 import asyncio
 
-import nats
 import pytest
-from nats.aio.client import RawCredentials
 
 from tests.e2e.kube import eventually
 from tests.e2e.meshes import IDLE, PERSON, WORK, gateway, idle, new_revision, revision, start, to
@@ -19,6 +17,9 @@ def test_drift_and_deleted_children_are_repaired(kube):
     kube("set", "image", "deployment/desk-work", "sidecar=example.test/other:1")
     kube("scale", "deployment/desk-work", "--replicas=0")
     eventually(lambda: kube.get("deployment/desk-work")["spec"] == spec, 45)
+    rules = kube.get("networkpolicy/desk-agent")["spec"]["ingress"]
+    kube.patch("networkpolicy/desk-agent", spec={"ingress": [*rules, {}]})
+    eventually(lambda: kube.get("networkpolicy/desk-agent")["spec"]["ingress"] == rules, 45)
     kube("delete", CHILDREN, "--all")
     eventually(lambda: kube.versions(CHILDREN).keys() == children, 45)
 
@@ -39,19 +40,12 @@ def test_objects_of_others_are_left_alone(kube):
     assert kube.versions("secrets") == {"Secret/desk-gateway": before["Secret/desk-gateway"]}
 
 
-async def streams_seen_with(release, credentials):
-    with release.kube.forward(NATS, 4222) as address:
-        async with await nats.connect(address, user_credentials=RawCredentials(credentials)) as client:
-            streams = await client.jetstream().streams_info()
-            return {stream.config.name: stream for stream in streams}, await client.jetstream().account_info()
-
-
 async def test_credentials_reach_one_mesh_and_never_the_users_container(release, kube):
     kube.apply(*idle("other", work=IDLE))
     start(kube, work=WORK)
     eventually(lambda: revision(kube, "other"))
     for mesh in ("desk", "other"):
-        streams, account = await streams_seen_with(release, kube.secret(f"{mesh}-nats")["nats.creds"])
+        streams, account = await release.streams_seen_with(kube.secret(f"{mesh}-nats")["nats.creds"])
         assert streams
         assert all(f"_{mesh}_" in name for name in streams)
         assert account.limits.max_storage == 2 << 30
@@ -67,7 +61,7 @@ async def test_credentials_reach_one_mesh_and_never_the_users_container(release,
 
 async def test_a_mesh_works_without_the_operator_and_comes_back_after_deletion(release, kube):
     async def is_ageing():
-        streams, _ = await streams_seen_with(release, credentials)
+        streams, _ = await release.streams_seen_with(credentials)
         return any(stream.config.max_age for stream in streams.values())
 
     agents = {"boss": PERSON | to("work"), "work": WORK}

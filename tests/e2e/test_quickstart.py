@@ -53,6 +53,8 @@ def test_what_one_object_can_show_is_refused_at_apply(kube):
         ("Agent", "a", {"yields": {"n": "float"}}, "spec.yields.n"),
         ("Agent", "a", {"can_call": []}, "unknown field .*can_call"),
         ("Agent", "a", {"canCall": [{"agent": "b", "condition": False}]}, "must be of type string"),
+        ("Agent", "a", {"env": [{"name": "A", "value": 1}]}, "must be of type string"),
+        ("Agent", "a", {"podTemplate": {"spec": {"containers": [{"image": "i"}]}}}, "name"),
         ("Agent", "a.b", {}, "set spec.name"),
         ("AgentMesh", "1st", {}, "must be a letter"),
     ]

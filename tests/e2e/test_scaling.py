@@ -44,9 +44,10 @@ def test_work_waits_at_zero_and_the_status_follows_the_pods(kube):
         first, second = (pod["metadata"]["name"] for pod in kube.pods("agentmesh.dev/agent=work"))
         kube("delete", "pod", first, "--wait=false")
         eventually(lambda: ready_replicas() == 1)
-        assert "quota" in kube.becomes(AGENT, "RolloutFailed")["message"]
+        assert kube.condition(AGENT)["type"] == "Ready"
         kube("delete", "pod", second, "--wait=false")
         eventually(lambda: ready_replicas() == 0)
+        assert "quota" in kube.becomes(AGENT, "RolloutFailed")["message"]
         kube("delete", "quota", "full")
         kube("scale", AGENT, "--replicas=1")
         kube.becomes(AGENT, "Ready")

@@ -95,10 +95,12 @@ def test_an_upgrade_changes_the_crds_and_uninstalling_keeps_them_and_the_data(ow
         assert desk.approve(pending)["status"] == "completed"
 
 
-def test_with_three_servers_the_loss_of_any_one_loses_no_run(own_release, namespace):
+async def test_with_three_servers_the_loss_of_any_one_loses_no_run(own_release, namespace):
     release, kube = own_release.install({"nats.replicas": 3}), namespace
     assert release.kube.get("pdb/agentmesh-nats")["spec"]["maxUnavailable"] == 1
     start(kube, front=FRONT | to("work"), work=WORK)
+    streams, _ = await release.streams_seen_with(kube.secret("desk-nats")["nats.creds"])
+    assert {stream.config.num_replicas for stream in streams.values()} == {3}
     with gateway(kube) as desk:
         with desk.load(lambda number: {"seconds": 0.5}) as accepted:
             for server, manner in enumerate([[], ["--now"], []]):

@@ -141,15 +141,16 @@ def test_a_missing_secret_or_key_is_named_unless_it_is_optional():
     assert {each.lack(nats | {("Secret", "llm"): {}}) for each in inputs} == {"", 'Secret "llm" has no key "key"'}
 
 
-def served(manifest, *owned):
+def served(manifest, *also_owned):
     """The manifest as it comes back, with the fields of its spec that the operator is listed as owning."""
+    owned = [*manifest["spec"], *also_owned]
     fields = [{"manager": "agentmesh", "fieldsV1": {"f:spec": {f"f:{key}": {} for key in owned}}}]
     return json.loads(json.dumps(manifest | {"metadata": manifest["metadata"] | {"managedFields": fields}}))
 
 
 def test_additions_are_no_drift_but_changes_and_removals_are():
     wanted = manifests(declare(a=PROGRAM))["Deployment", "desk-a"]
-    live = served(wanted, "template")
+    live = served(wanted)
     live["spec"]["replicas"] = 7
     live["spec"]["template"]["spec"]["containers"].insert(0, {"name": "injected"})
     assert is_current(live, wanted)
@@ -158,6 +159,14 @@ def test_additions_are_no_drift_but_changes_and_removals_are():
     assert not is_current(live, wanted)
     larger = manifests(declare(a=PROGRAM | {"env": [{"name": "A", "value": "b"}]}))["Deployment", "desk-a"]
     assert not is_current(served(larger), wanted)
+
+
+@pytest.mark.parametrize(("written", "current"), [(0.1, True), ("0.1", True), (1, False), ("much", False)])
+def test_a_respelt_quantity_is_no_drift(written, current):
+    wanted = manifests(declare(a=PROGRAM | {"resources": {"limits": {"cpu": written}}}))["Deployment", "desk-a"]
+    live = served(wanted)
+    live["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]["cpu"] = "100m"
+    assert is_current(live, wanted) == current
 
 
 def test_labels_alone_do_not_make_an_object_ours():

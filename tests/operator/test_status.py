@@ -7,6 +7,8 @@ from tests.operator.builders import declare, resource
 
 PROGRAM = {"image": "user:1"}
 CALLS_B = PROGRAM | {"canCall": [{"agent": "b"}]}
+REFUSED = {"type": "ReplicaFailure", "status": "True", "message": "exceeded quota"}
+OVERDUE = {"type": "Progressing", "status": "False", "message": "timed out"}
 
 
 def deployment(wanted=2, **status):
@@ -45,11 +47,9 @@ def carry(written, declared):
         (deployment(0), "Ready ScaledToZero"),
         (deployment(observedGeneration=0), "Reconciling RollingOut"),
         (deployment(replicas=3, updatedReplicas=1), "Reconciling RollingOut"),
-        (
-            deployment(conditions=[{"type": "ReplicaFailure", "status": "True", "message": "x"}]),
-            "Stalled RolloutFailed",
-        ),
-        (deployment(conditions=[{"type": "Progressing", "status": "False", "message": "x"}]), "Stalled RolloutFailed"),
+        (deployment(readyReplicas=1, conditions=[REFUSED]), "Ready Available"),
+        (deployment(readyReplicas=0, conditions=[REFUSED]), "Stalled RolloutFailed"),
+        (deployment(updatedReplicas=1, conditions=[OVERDUE]), "Stalled RolloutFailed"),
     ],
 )
 def test_health_follows_the_deployment(seen, expected):

@@ -78,7 +78,14 @@ spec:
                 maxItems: 256
                 items:
                   type: object
+                  properties:
+                    name:
+                      type: string
+                    value:
+                      type: string
                   x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - name
               envFrom:
                 description: Secrets and ConfigMaps that fill its environment, as in a Pod.
                 type: array
@@ -105,6 +112,53 @@ spec:
                 description: Merged into the pod's template, for everything else.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+                properties:
+                  metadata:
+                    type: object
+                    properties:
+                      labels:
+                        type: object
+                        additionalProperties:
+                          type: string
+                      annotations:
+                        type: object
+                        additionalProperties:
+                          type: string
+                    x-kubernetes-preserve-unknown-fields: true
+                  spec:
+                    type: object
+                    properties:
+                      containers:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name:
+                              type: string
+                          x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - name
+                      initContainers:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name:
+                              type: string
+                          x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - name
+                      volumes:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name:
+                              type: string
+                          x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - name
+                    x-kubernetes-preserve-unknown-fields: true
               name:
                 type: string
                 pattern: ^[A-Za-z][A-Za-z0-9_-]*$

@@ -55,6 +55,8 @@ def _section(definition: Object) -> Iterator[str]:
 
 def _rows(schema: Object, prefix: str) -> Iterator[str]:
     for name, field in schema.get("properties", {}).items():
+        if "description" not in field:
+            continue
         required = ", required" if name in schema.get("required", []) else ""
         yield f"| `{prefix}{name}` | {_type(field)}{required} | {field['description']} |"
         yield from _rows(field, f"{prefix}{name}.")

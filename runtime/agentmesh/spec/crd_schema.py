@@ -10,6 +10,23 @@ _KEPT = ("type", "enum", "pattern", "required", "minimum", "maximum")
 _SIZES = tuple(f"{end}{unit}" for end in ("min", "max") for unit in ("Length", "Items", "Properties"))
 
 
+def _partly(**properties: Object) -> Object:
+    return {"type": "object", "properties": properties} | ANYTHING
+
+
+# Of the parts of a Pod, the shape that the operator relies on. The API server judges the rest in the Deployment.
+_TEXT = {"type": "string"}
+_NAMED = {"type": "array", "items": _partly(name=_TEXT) | {"required": ["name"]}}
+_TEXT_MAP = {"type": "object", "additionalProperties": _TEXT}
+_POD_PARTS = {
+    ("env", "array"): {"items": _partly(name=_TEXT, value=_TEXT) | {"required": ["name"]}},
+    ("podTemplate", "object"): _partly(
+        metadata=_partly(labels=_TEXT_MAP, annotations=_TEXT_MAP),
+        spec=_partly(containers=_NAMED, initContainers=_NAMED, volumes=_NAMED),
+    ),
+}
+
+
 def structural_schema(model: type[Spec]) -> Object:
     schema = model.model_json_schema(by_alias=True)
     return _convert(schema, schema.get("$defs", {}))
@@ -46,7 +63,12 @@ def _limits(node: Object) -> Object:
 
 def _contents(node: Object, definitions: Object) -> Object:
     if "properties" in node:
-        return {"properties": {name: _convert(field, definitions) for name, field in node["properties"].items()}}
+        return {
+            "properties": {
+                name: _convert(field, definitions) | _POD_PARTS.get((name, field.get("type")), {})
+                for name, field in node["properties"].items()
+            }
+        }
     if "items" in node:
         return {"items": _convert(node["items"], definitions)}
     if isinstance(values := node.get("additionalProperties"), dict):

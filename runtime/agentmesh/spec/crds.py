@@ -57,7 +57,8 @@ def agent_definition() -> Object:
     }
     spec = structural_schema(AgentSpec) | _rules(_AGENT_RULES)
     spec["properties"]["replicas"]["default"] = 1  # the scale subresource cannot be read without it
-    root = _root("One member of an AgentMesh.", _AGENT_NAME_RULE, status) | {"required": ["spec"]}
+    root = _root("One member of an AgentMesh.", _AGENT_NAME_RULE, status)
+    root["required"] = ["spec"]
     root["properties"]["spec"] = spec
     columns = [
         _column("Mesh", ".spec.mesh"),
