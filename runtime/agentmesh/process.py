@@ -8,12 +8,13 @@ import socket
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, cast
 
 import uvicorn
 import uvloop
 from msgspec import json
 from uvicorn.lifespan.off import LifespanOff
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 _LOGGED_FIELDS = ("run_id", "step", "outcome")
 
@@ -28,6 +29,41 @@ class Stop:
     def now(self) -> None:
         self.asked.set()
         self.hurry.set()
+
+
+class _OneWritePerAnswer:
+    """A transport that holds an answer's head back for its body. uvicorn writes them apart, and each wakes the peer."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head = b""
+        self.is_closing = transport.is_closing
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        if not self._head and data.startswith(b"HTTP/1.1 200") and data.endswith(b"\r\n\r\n"):
+            self._head = data
+            asyncio.get_running_loop().call_soon(self._flush)
+        elif self._head:
+            self._transport.writelines((self._head, data))
+            self._head = b""
+        else:
+            self._transport.write(data)
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def _flush(self) -> None:
+        if self._head and not self.is_closing():
+            self.write(b"")
+
+
+class _Http(HttpToolsProtocol):
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(cast(asyncio.Transport, _OneWritePerAnswer(transport)))
 
 
 class _JsonLines(logging.Formatter):
@@ -86,6 +122,7 @@ async def serving(app: Any, host: str, port: int, grace_seconds: int | None = 1)
     config = uvicorn.Config(
         app,
         interface="asgi3",
+        http=_Http,
         ws="none",
         log_config=None,
         access_log=False,

@@ -11,10 +11,10 @@ from typing import Any, Self, TypeVar
 from urllib.parse import unquote, urlsplit
 
 import nats.errors
-from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
+from agentmesh.bus.client import DirectClient
 from agentmesh.bus.errors import BusError, BusUnavailable
 from agentmesh.bus.store import Store
 from agentmesh.settings import BusSettings
@@ -35,7 +35,7 @@ class Bus:
         self.on_reconnect: list[Callable[[], object]] = []
         self.closed = asyncio.Event()
         """The broker has sent us away for good. The process should end, so that it is started afresh."""
-        self._client = Client()
+        self._client = DirectClient()
         self._replies: dict[str, asyncio.Future[Msg]] = {}
         self._inbox = self._client.new_inbox()
         self._numbers = itertools.count()
@@ -51,7 +51,7 @@ class Bus:
             await bus.close()
             raise BusUnavailable(f"cannot connect to NATS: {str(error) or bus._last_error}") from None
         await bus.subscribe(f"{bus._inbox}.*", bus._take_reply)
-        bus.connected_at = time.time()
+        bus._note_connected()
         return bus
 
     @property
@@ -110,6 +110,11 @@ class Bus:
         with contextlib.suppress(Exception):
             await asyncio.wait_for(self._client.close(), REQUEST_TIMEOUT_SECONDS)
 
+    def _note_connected(self) -> None:
+        self.connected_at, self._last_error = time.time(), "no answer"
+        version = self._client.connected_server_version
+        self.store.loses_track_of_subjects = (version.major, version.minor) < (2, 10)
+
     async def _take_reply(self, message: Msg) -> None:
         answer = self._replies.get(message.subject)
         if answer is not None and not answer.done():
@@ -127,7 +132,7 @@ class Bus:
                 _give_up(answer, "the connection to NATS broke")
 
         async def reconnected() -> None:
-            self.connected_at, self._last_error = time.time(), "no answer"
+            self._note_connected()
             for callback in self.on_reconnect:
                 callback()
 

@@ -1,5 +1,7 @@
 """JetStream's API, as far as we use it: only what NATS 2.9 has. Keys are subjects without the stream's prefix."""
 
+import secrets
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from datetime import datetime
@@ -61,6 +63,11 @@ _decode_reply = json.Decoder(_Reply).decode
 class Store:
     def __init__(self, scope: str, request: Callable[[str, bytes, dict[str, str] | None], Awaitable[bytes]]) -> None:
         self.scope = scope
+        self.loses_track_of_subjects = False
+        """NATS 2.9 can lose sight of a subject's last message once others were deleted out of order, as keyed ones are.
+
+        So their subjects end in one more token, which on such a server is different for each message.
+        """
         self._request = request
         self._prefixes = {stream: f"agentmesh.{scope}.{stream}." for stream in Stream}
 
@@ -68,7 +75,12 @@ class Store:
         return stream_name(self.scope, stream)
 
     def subject(self, stream: Stream, key: str) -> str:
-        return self._prefixes[stream] + key
+        """The filter that finds the key's messages."""
+        return self._prefixes[stream] + key + (".*" if stream == Stream.KEYED and key != ">" else "")
+
+    def key(self, stream: Stream, subject: str) -> str:
+        key = subject.removeprefix(self._prefixes[stream])
+        return key.partition(".")[0] if stream == Stream.KEYED else key
 
     async def put(self, stream: Stream, key: str, data: bytes, *, after: int | None = None, once: str = "") -> int:
         """Store a message and return its sequence.
@@ -79,6 +91,8 @@ class Store:
         headers = {"Nats-Msg-Id": once} if once else None
         if after is not None:
             headers = {"Nats-Expected-Last-Subject-Sequence": str(after)}
+        if stream == Stream.KEYED:
+            key += f".{secrets.token_hex(8)}" if self.loses_track_of_subjects else "._"
         reply = _decode_reply(await self._request(self._prefixes[stream] + key, data, headers))
         if reply.error:
             raise reply.error.exception()
@@ -111,13 +125,15 @@ class Store:
 
     async def counts(self, stream: Stream, key: str = ">") -> dict[str, int]:
         """How many messages each matching key holds."""
-        counts: dict[str, int] = {}
+        counts, offset = Counter[str](), 0
         while True:
-            query = {"subjects_filter": self.subject(stream, key), "offset": len(counts)}
+            query = {"subjects_filter": self.subject(stream, key), "offset": offset}
             info = await self.api(f"STREAM.INFO.{self.name(stream)}", query)
             page = info["state"].get("subjects") or {}
-            counts |= {subject.removeprefix(self._prefixes[stream]): count for subject, count in page.items()}
-            if not page or len(counts) >= info.get("total", 0):
+            for subject, count in page.items():
+                counts[self.key(stream, subject)] += count
+            offset += len(page)
+            if not page or offset >= info.get("total", 0):
                 return counts
 
     async def state(self, stream: Stream) -> dict[str, Any]:
@@ -151,7 +167,7 @@ class Store:
         if message := reply.message:
             return Stored(
                 message.seq,
-                message.subject.removeprefix(self._prefixes[stream]),
+                self.key(stream, message.subject),
                 message.data,
                 message.time.timestamp(),
             )

@@ -30,9 +30,9 @@ async def tail(bus: Bus, stream: Stream, key: str, after: int, *, eager: bool) -
 
 
 async def _follow(bus: Bus, stream: Stream, key: str, after: int, eager: bool) -> AsyncGenerator[list[Stored], None]:
-    name, prefix = bus.store.name(stream), bus.store.subject(stream, "")
+    name = bus.store.name(stream)
     config = {
-        "filter_subject": prefix + key,
+        "filter_subject": bus.store.subject(stream, key),
         "deliver_policy": "by_start_sequence",
         "opt_start_seq": after + 1,
         "ack_policy": "none",
@@ -60,7 +60,7 @@ async def _follow(bus: Bus, stream: Stream, key: str, after: int, eager: bool) -
                 batch.append(
                     Stored(
                         numbers.stream_seq,
-                        message.subject.removeprefix(prefix),
+                        bus.store.key(stream, message.subject),
                         message.data,
                         numbers.nanoseconds / 1e9,
                     )

@@ -5,10 +5,12 @@ import inspect
 import logging
 import re
 from collections.abc import Awaitable, Callable, Sequence
+from functools import lru_cache
 from typing import Any, get_type_hints
 
 import msgspec
 from msgspec import Struct, json
+from starlette.datastructures import QueryParams
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount, Route, Router
@@ -65,8 +67,7 @@ class Endpoint:
         if self._takes_request:
             arguments["request"] = request
         if self.query_type:
-            query = dict(request.query_params) if request.scope["query_string"] else {}
-            arguments["query"] = _convert(query, self.query_type, "query", strict=False)
+            arguments["query"] = _query(request.scope["query_string"], self.query_type)
         if self.body_type:
             try:
                 arguments["body"] = _convert(read_json(await read_body(request) or b"{}"), self.body_type, "body")
@@ -151,6 +152,11 @@ def problem(refusal: Refusal) -> Response:
 
 async def _no_such_path(scope: Scope, receive: Receive, send: Send) -> None:
     await problem(Refusal(404, f"nothing is served at {scope['path'][:200]!r}"))(scope, receive, send)
+
+
+@lru_cache(maxsize=64)
+def _query(text: bytes, kind: type[Struct]) -> Any:
+    return _convert(dict(QueryParams(text)), kind, "query", strict=False)
 
 
 def _convert(value: Any, kind: type[Struct], part: str, *, strict: bool = True) -> Any:

@@ -73,7 +73,7 @@ class Runs:
         await self.admit(plan, [origin], repeatable=bool(key), size_bytes=size_bytes)
         return await self.open(plan, origin, started, waiting)
 
-    async def admit(self, plan: Plan, origins: list[Origin], *, repeatable: bool, size_bytes: int = 0) -> None:
+    async def admit(self, plan: Plan, origins: list[Origin], *, repeatable: bool, size_bytes: int) -> None:
         try:
             for origin in origins:
                 check_callable(plan, origin.agent)
