@@ -27,7 +27,7 @@ def load_mesh(file: Path) -> LoadedMesh:
         loaded = load(file)
     except InvalidMesh as error:
         raise Failure(str(error)) from None
-    show(*(text(line, "yellow") for warning in loaded.warnings for line in str(warning).splitlines()), on=err)
+    show(*(text(f"Warning: {warning}", "yellow") for warning in loaded.warnings), on=err)
     return loaded
 
 
