@@ -27,6 +27,11 @@ class Bench:
         async with self.http.post(path, json=body) as answer:
             return await _json(answer)
 
+    async def run(self, workload, message):
+        """The yields of the run's last agent, in the form that `workloads.check` wants."""
+        (result,) = (await self.post("/v1/runs?wait=end", input=message))["result"].values()
+        return result
+
     async def get(self, path, token=None):
         async with self.http.get(path, headers={"Authorization": f"Bearer {token or self.local.token}"}) as answer:
             return await _json(answer)

@@ -8,12 +8,7 @@ from benchmarks.protocol import measure
 async def caller(options):
     for workload in options.workloads:
         async with harness.serve(workloads.mesh(workload), sync=options.sync) as bench:
-
-            async def run(_, message, bench=bench):
-                (result,) = (await bench.post("/v1/runs?wait=end", input=message))["result"].values()
-                return result
-
-            await measure(run, workload, bench.meter, options.seconds)
+            await measure(bench.run, workload, bench.meter, options.seconds)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from msgspec import json
 from uvicorn.lifespan.off import LifespanOff
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-_LOGGED_FIELDS = ("run_id", "step", "outcome")
+_LOGGED_FIELDS = ("run_id", "step", "outcome", "traceback")
 
 
 class Stop:

@@ -68,6 +68,10 @@ class Effects:
         stream = Stream.WORK if step.key is None else Stream.KEYED
         await self._store.put(stream, step.agent, data, once=_once(envelope.state.origin, step.id))
 
+    async def requeue(self, envelope: Envelope) -> None:
+        envelope.again = True
+        await self._store.put(Stream.WORK, envelope.state.active[envelope.step].agent, encode(envelope))
+
     async def _write(self, plan: Plan, effect: Effect, seq: int, record: Record, now: Position, again: bool) -> None:
         origin = now.state.origin
         match effect:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import traceback
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -54,7 +55,9 @@ class AgentApp:
         except UnreadablePayload as error:
             return 415, _error(str(error))
         except Exception as error:
-            log.exception("the handler raised", extra={"run_id": context.get("run_id")})
+            # Not its message, which may quote the payload: that goes to the run alone.
+            where = {"run_id": context.get("run_id"), "traceback": "".join(traceback.format_tb(error.__traceback__))}
+            log.error("the handler raised %s", type(error).__name__, extra=where)
             return 500, _error(f"{type(error).__name__}: {error}")
         try:
             return 200, json.encode({} if output is None else output)

@@ -76,7 +76,7 @@ class Worker:
         try:
             await self._see_through(job)
         except GivenBack:
-            return 0
+            return await self._give_back(job)
         finally:
             del self.jobs[name]
             if job.done:
@@ -89,6 +89,14 @@ class Worker:
         was_taken = taken.deliveries > 1
         is_doubtful = was_taken or taken.may_be_done or envelope.again or origin.run in self._canceled
         return Job(envelope, plan, origin, step, base_of(envelope), 0 if is_doubtful else step.at, was_taken)
+
+    async def _give_back(self, job: Job) -> float | None:
+        """A message that comes again looks like a crash. So one that was never begun is queued anew, if it can be."""
+        if not (job.attempts or job.must_record_resumption or job.step.resumed) and job.step.key is None:
+            with suppress(BusError):
+                await self._journal.effects.requeue(job.envelope)
+                return None
+        return 0
 
     async def _see_through(self, job: Job) -> None:
         event = await self._outcome(job)
