@@ -1,6 +1,7 @@
 """Removes runs whose retention has ended, oldest first. It works from the list of ended runs, so spares open ones."""
 
 import time
+from collections import defaultdict
 
 from agentmesh.bus import sessions
 from agentmesh.bus.index import Index, Progress, Summary
@@ -28,8 +29,7 @@ class Retention:
         row, page = await self._index.page(progress.first_page)
         due = [summary for summary in page.runs if (summary.ended_at or 0) + retention + _SAFETY_SECONDS < time.time()]
         if due:
-            has_blobs = await self._store.next(Stream.BLOBS, ">") is not None
-            await in_groups((self._remove(summary, has_blobs) for summary in due), size=8)
+            await self._remove_all(due)
             page.runs = sorted(set(page.runs) - set(due), key=lambda summary: summary.seq)
             row = await self._index.save_page(progress.first_page, page, row)
         if page.runs or progress.first_page == progress.last_page:
@@ -40,12 +40,31 @@ class Retention:
         progress.first_page += 1
         return True
 
-    async def _remove(self, summary: Summary, has_blobs: bool) -> None:
+    async def _remove_all(self, due: list[Summary]) -> None:
+        used = {stream for stream in (Stream.BLOBS, Stream.SESSIONS) if (await self._store.state(stream))["messages"]}
+        by_session = defaultdict[str, list[Summary]](list)
+        for summary in due:
+            by_session[summary.session_id or summary.run].append(summary)
+
+        async def in_turn(session_id: str) -> None:
+            for summary in by_session[session_id]:
+                await self._remove(summary, session_id, used)
+
+        await in_groups(map(in_turn, by_session), size=8)
+
+    async def _remove(self, summary: Summary, session_id: str, used: set[Stream]) -> None:
         position = await self._runs.journal.log.position(summary.run)
         if position is None or position.state.ended_at != summary.ended_at:
             return  # It was retried, and is listed again when it ends again.
-        if summary.session_id:
-            await sessions.forget(self._store, summary.session_id, summary.run)
-        if has_blobs:
-            await self._store.purge(Stream.BLOBS, summary.run)
-        await self._store.purge(Stream.LOG, summary.run)
+        if Stream.SESSIONS in used:
+            await sessions.leave(self._store, session_id, summary.run)
+        if Stream.BLOBS in used and (chunk := await self._store.last(Stream.BLOBS, summary.run)):
+            await self._erase(Stream.BLOBS, summary.run, chunk.seq)
+        # The log last: while it is there, all of this is tried again.
+        await self._erase(Stream.LOG, summary.run, position.seq)
+
+    async def _erase(self, stream: Stream, key: str, newest: int) -> None:
+        """A purge alone leaves a file at its full size while an open run has a message in it. A delete shrinks it."""
+        older = {"filter": self._store.subject(stream, key), "seq": newest}
+        await self._store.api(f"STREAM.PURGE.{self._store.name(stream)}", older)
+        await self._store.delete(stream, newest)
