@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, json
 from msgspec.structs import replace
 
 from agentmesh.bus import blobs
@@ -30,6 +30,7 @@ from agentmesh.service.runs import Runs, check_size
 
 _ID = re.compile(rf"({RUN_ID_PATTERN})-([0-9]{{1,9}})")
 _PAGE_BYTES = 8 * 2**20
+"""Large inputs end a page early."""
 
 
 class Approval(Struct):
@@ -45,7 +46,7 @@ class Approval(Struct):
 
 
 class Approvals(Struct):
-    """The oldest first. `next` is the cursor of the next page, if there may be one."""
+    """The oldest first. `next` is the cursor of the next page, if there is one."""
 
     items: list[Approval]
     next: str | None
@@ -84,20 +85,20 @@ class ApprovalsApi:
 
     async def list_approvals(self, query: ApprovalsQuery) -> Approvals:
         """The requests that wait for a person."""
-        keys = sorted(await self._store.counts(Stream.APPROVALS, f"{query.run_id}.*")) if query.run_id else None
-        if keys is not None:
-            found = await asyncio.gather(*(self._store.last(Stream.APPROVALS, key) for key in keys))
-            rows = sorted(row for row in found if row and row.seq > query.cursor)[: query.limit]
-        else:
-            rows = await self._page(query)
-        described = await asyncio.gather(*map(self._describe_row, rows))
-        is_last = len(rows) < query.limit and not _is_heavy(rows)
-        return Approvals([approval for approval in described if approval], None if is_last else str(rows[-1].seq))
+        rows, has_more = await self._rows(query)
+        positions = await asyncio.gather(*map(self._position_of, rows))
+        items, size = [], 0
+        for row, found in zip(rows, positions, strict=True):
+            if found:
+                items.append(await self._describe(*found))
+                size += len(json.encode(items[-1].input))
+            if size > _PAGE_BYTES and row is not rows[-1]:
+                return Approvals(items, str(row.seq))
+        return Approvals(items, str(rows[-1].seq) if has_more else None)
 
     async def get_approval(self, approval_id: str) -> Approval:
         """One request that waits for a person."""
-        plan, position, step = await self._waiting(approval_id)
-        return await self._describe(plan, position, step)
+        return await self._describe(*await self._waiting(approval_id))
 
     async def answer_approval(self, approval_id: str, body: Answer) -> Answered:
         """Answer a request. The first valid answer wins."""
@@ -113,13 +114,15 @@ class ApprovalsApi:
             return Answered(approval_id, origin.run, after.state.status, body.by, event.at)
         raise await self._too_late(plan, origin.run, step.id)
 
-    async def _page(self, query: ApprovalsQuery) -> list[Stored]:
-        rows: list[Stored] = []
-        async for row in self._store.scan(Stream.APPROVALS, ">", query.cursor):
+    async def _rows(self, query: ApprovalsQuery) -> tuple[list[Stored], bool]:
+        """Those of one page, and whether there are more."""
+        rows, size = list[Stored](), 0
+        async for row in self._store.scan(Stream.APPROVALS, f"{query.run_id}.*" if query.run_id else ">", query.cursor):
+            if len(rows) == query.limit or size > _PAGE_BYTES:
+                return rows, True
             rows.append(row)
-            if len(rows) == query.limit or _is_heavy(rows):
-                break
-        return rows
+            size += len(row.data)
+        return rows, False
 
     async def _waiting(self, approval_id: str) -> tuple[Plan, Position, Step]:
         match = _ID.fullmatch(approval_id)
@@ -142,14 +145,14 @@ class ApprovalsApi:
         )
         return Refusal(409, f"request {run}-{step_id} {fate}")
 
-    async def _describe_row(self, row: Stored) -> Approval | None:
+    async def _position_of(self, row: Stored) -> tuple[Plan, Position, Step] | None:
         """A crash can leave a row behind its request, so the log has the last word."""
         with suppress(Unreadable, NotFound):
             envelope = decode(row.data, Envelope)
             position = await self._runs.journal.log.position(envelope.state.origin.run)
             if position and (step := position.state.active.get(envelope.step)):
                 plan = await self._runs.revisions.get(position.state.origin.revision)
-                return await self._describe(plan, position._replace(results=envelope.results), step)
+                return plan, position._replace(results=envelope.results), step
             await self._store.delete(Stream.APPROVALS, row.seq)
         return None
 
@@ -175,8 +178,3 @@ def _schema(plan: Plan, step: Step) -> dict[str, Any]:
         }
     properties = {name: {} for _, condition in agent.routes for name in sorted(condition.names)} | declared
     return {"type": "object", "properties": properties, "required": list(properties)}
-
-
-def _is_heavy(rows: list[Stored]) -> bool:
-    """Large inputs make a page end early. One that is stored in chunks counts as a whole page."""
-    return bool(rows) and (b'"chunks":[' in rows[-1].data or sum(len(row.data) for row in rows) > _PAGE_BYTES)

@@ -1,10 +1,15 @@
 """Tells people that a request is waiting, by a signed POST as Standard Webhooks describes it."""
 
+import asyncio
 import base64
 import hmac
 import logging
 import os
+import ssl
 import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cache
 
 from msgspec import json
 
@@ -18,6 +23,10 @@ from agentmesh.spec.mesh import Mesh
 _TIMEOUT_SECONDS = 10.0
 _LONGEST_PAUSE_SECONDS = 900.0
 log = logging.getLogger(__name__)
+
+
+class _NotDelivered(Exception):
+    pass
 
 
 async def notify(runs: Runs, taken: Taken) -> float | None:
@@ -35,23 +44,21 @@ async def notify(runs: Runs, taken: Taken) -> float | None:
     if step is None or mesh.approval_webhook is None:
         return None
     run, hook = envelope.state.origin.run, mesh.approval_webhook
-    key = os.environ.get(hook.signing_key.env, "").strip()
-    trouble = (
-        await _post(hook.url, key, f"{run}-{step.id}", _body(pinned, run, step))
-        if key
-        else f"${hook.signing_key.env} is not set"
-    )
-    if not trouble:
-        return None
-    log.warning("approval_webhook: %s", trouble, extra={"run_id": run, "step": step.id})
-    return min(2.0 ** min(taken.deliveries - 1, 20), _LONGEST_PAUSE_SECONDS)
+    try:
+        await _post(hook.url, _secret(hook.signing_key.env), f"{run}-{step.id}", _body(pinned, run, step))
+    except _NotDelivered as trouble:
+        log.warning("approval_webhook: %s", trouble, extra={"run_id": run, "step": step.id})
+        return min(2.0 ** min(taken.deliveries - 1, 20), _LONGEST_PAUSE_SECONDS)
+    return None
 
 
-def signature(key: str, message_id: str, timestamp: str, body: bytes) -> str:
-    secret = base64.b64decode(key.removeprefix("whsec_") + "==") if key.startswith("whsec_") else key.encode()
-    return (
-        "v1," + base64.b64encode(hmac.digest(secret, f"{message_id}.{timestamp}.".encode() + body, "sha256")).decode()
-    )
+def _secret(variable: str) -> bytes:
+    """Read as the receivers' libraries read it: base64, after an optional `whsec_`."""
+    text = os.environ.get(variable, "").strip().removeprefix("whsec_").rstrip("=")
+    with suppress(ValueError):
+        if secret := base64.b64decode(text + "=" * (-len(text) % 4), validate=True):
+            return secret
+    raise _NotDelivered(f"${variable} is not set, or not base64; make a key with `openssl rand -base64 32`")
 
 
 def _body(mesh: Mesh, run: str, step: Step) -> bytes:
@@ -64,24 +71,35 @@ def _body(mesh: Mesh, run: str, step: Step) -> bytes:
         "agent": step.agent,
         "expires_at": expires_at,
     }
-    return json.encode({"type": "approval.requested", "data": request})
+    return json.encode(
+        {"type": "approval.requested", "timestamp": datetime.fromtimestamp(step.at, UTC), "data": request}
+    )
 
 
-async def _post(url: str, key: str, message_id: str, body: bytes) -> str:
+async def _post(url: str, secret: bytes, message_id: str, body: bytes) -> None:
     import httpx
 
     timestamp = str(int(time.time()))
+    signature = hmac.digest(secret, f"{message_id}.{timestamp}.".encode() + body, "sha256")
     headers = {
         "content-type": "application/json",
         "webhook-id": message_id,
         "webhook-timestamp": timestamp,
-        "webhook-signature": signature(key, message_id, timestamp, body),
+        "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
     }
     try:
         async with (
-            httpx.AsyncClient(timeout=_TIMEOUT_SECONDS) as client,
+            asyncio.timeout(_TIMEOUT_SECONDS),
+            httpx.AsyncClient(timeout=None, verify=_tls()) as client,
             client.stream("POST", url, content=body, headers=headers) as answer,
         ):
-            return "" if answer.is_success else f"it answered {answer.status_code}"
-    except httpx.HTTPError as error:
-        return f"no answer ({type(error).__name__})"
+            if not answer.is_success:
+                raise _NotDelivered(f"it answered {answer.status_code}")
+    except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as error:
+        raise _NotDelivered(f"no answer ({type(error).__name__})") from None
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    """Loading the authorities holds up the whole gateway, so it is done once."""
+    return ssl.create_default_context()
