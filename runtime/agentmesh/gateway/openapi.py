@@ -18,12 +18,18 @@ Json = dict[str, Any]
 
 _PATH_PART = re.compile(r"\{(\w+)(?::\w+)?\}")
 _LAST_EVENT_ID = {"name": "Last-Event-ID", "in": "header", "schema": {"type": "integer", "minimum": 0}}
+
+
+def _can_conflict(endpoint: Endpoint) -> bool:
+    return endpoint.method == "POST" or "{approval_id}" in endpoint.path
+
+
 _ERRORS: dict[int, tuple[str, Callable[[Endpoint], object]]] = {
     400: ("The body is not JSON, or nests too deeply.", lambda e: e.body_type),
     401: ("The token is missing or wrong.", lambda e: e.guard),
     403: ("It needs the other token, or the agent cannot be called directly.", lambda e: e.guard),
     404: ("What the request names is not there.", lambda e: e.guard),
-    409: ("It is too late for this, or the idempotency key was used for another body.", lambda e: e.method == "POST"),
+    409: ("It is too late for this, or the idempotency key was used for another body.", _can_conflict),
     413: ("A payload is over 32 MiB.", lambda e: e.body_type),
     422: ("A field will not do. The error names it.", lambda e: e.body_type or e.query_type or _streams(e)),
     429: ("A queue or the storage is full. Try again after `Retry-After`.", lambda e: e.body_type),
@@ -61,7 +67,7 @@ def describe(endpoints: Sequence[Endpoint], schemes: Mapping[Guard, str]) -> Jso
     }
 
 
-def _operation(endpoint: Endpoint, schemas: Mapping[type, Json]) -> Json:
+def _operation(endpoint: Endpoint, schemas: Mapping[Any, Json]) -> Json:
     summary, _, description = (inspect.getdoc(endpoint.function) or "").partition("\n\n")
     operation = {
         "operationId": endpoint.function.__name__,
@@ -93,7 +99,7 @@ def _plain(field: Json, named: Mapping[str, Json]) -> Json:
     return named[schema["$ref"]] if "$ref" in schema else schema
 
 
-def _responses(endpoint: Endpoint, schemas: Mapping[type, Json]) -> Json:
+def _responses(endpoint: Endpoint, schemas: Mapping[Any, Json]) -> Json:
     if _is_struct(endpoint.answer_type):
         content = _as_json(schemas[endpoint.answer_type])
     else:
