@@ -28,7 +28,7 @@ agents:
   work: {retries: 0, subscriptions: [{topic: news}]}
   clerk: {agent_type: human, yields: {ok: boolean, note: string, amount: integer}}
 """
-HOSTILE = "\x1b[2J\x9b\u202e[bold]x[/]:smile:"
+HOSTILE = "\x1b[2J\x9b\u202e[bold]x[/]:smile:!"
 is_broken = threading.Event()
 
 
@@ -91,7 +91,7 @@ def test_a_failed_run_shows_its_error_as_text_and_is_retried(mesh):
     is_broken.set()
     failed = cli("""run --input '{"way": "work"}'""", 1)
     for shown in (failed.stderr, cli("explain last").stdout, cli("runs").stdout, cli("send work 1", 1).stderr):
-        assert r"\u001b[2J\u009b\u202e[bold]x[/]:smile:" in shown
+        assert r"\u001b[2J\u009b\u202e[bold]x[/]:smile:!" in shown
     run = next(run for run in read("runs --status failed --agent front --json")["items"])
     is_broken.clear()
     assert read(f"retry {run['run_id'][:8]}")["work"]["got"] == {"way": "work"}

@@ -1,9 +1,13 @@
 """The explanation of a run, on the engine alone."""
 
 from collections import Counter
+from io import StringIO
 
 from msgspec import json
+from msgspec.structs import replace
+from rich.console import Console
 
+from agentmesh.cli.support.story import story
 from agentmesh.routing.advance import advance
 from agentmesh.routing.explain import Explanation, explain
 from agentmesh.routing.state import State
@@ -105,6 +109,14 @@ def test_agents_that_nothing_leads_to():
     assert (why["boss"].cause, why["audit"].cause) == ("no_escalation", "unreachable")
 
 
+def test_a_router_that_chose_another_gives_its_reason():
+    turns = [{"agent_id": "b", "message": "yours"}, {"agent_id": None, "message": "done"}]
+    run = start({"a": {"router": {"agents": ["b", "c"]}}, "b": {}, "c": {}}, {"a": turns})
+    run.log[1].event = replace(run.log[1].event, reason="it is about b")
+    assert absent(run)["c"].summary == "the router a chose b (it is about b)"
+    assert [(edge.source, edge.target, edge.by) for edge in explained(run).edges] == [("a", "b", "router")]
+
+
 def test_narration_that_chose_another():
     why = absent(start({"a": {"narration": "Pick."}, "b": {}, "c": to("d"), "d": {}}, {}, narration={"a": ["b"]}))
     assert why["c"].summary.startswith("the narration of a chose b")
@@ -127,6 +139,8 @@ def test_every_moment_of_random_runs_is_explained_truly():
             ran, why = {step.agent for step in moment.steps}, {absence.agent: absence for absence in moment.not_run}
             assert why.keys() == world.plan.mesh.agents.keys() - ran, seed
             assert all(step.parent < step.id for step in moment.steps[1:]), seed
+            newest = {round_.gate: round_ for round_ in sorted(moment.rounds, key=lambda round_: round_.lap)}
+            assert all(round_.status != "gave_way" for round_ in newest.values()), (seed, newest)
             for absence in why.values():
                 causes[absence.cause] += 1
                 assert absence.may_still_run or was_retried or absence.agent not in ran_in_the_end, (seed, absence)
@@ -134,3 +148,14 @@ def test_every_moment_of_random_runs_is_explained_truly():
                 assert absence.cause != "limit" or world.state.halted, (seed, absence)
                 assert not absence.upstream or why[absence.upstream[-1]].cause != "upstream", (seed, absence)
     assert {"condition_false", "gate", "pending", "failed", "upstream", "router", "canceled"} <= causes.keys()
+
+
+def test_a_long_loop_stays_on_a_narrow_screen_and_keeps_its_notes():
+    agents = {"a": to("b", "c"), "b": to("b", when="again"), "c": {}}
+    run = start(agents, {"b": [{"again": True}] * 900 + [{"again": False}]})
+    screen = Console(width=50, file=StringIO())
+    screen.print(story(explained(run)))
+    lines = screen.file.getvalue().splitlines()
+    assert sum("✓ b" in line for line in lines) == 901
+    assert sum("`again` (again = true)" in line for line in lines) == 900
+    assert all(line.startswith("  │") for line in lines[3:-1])

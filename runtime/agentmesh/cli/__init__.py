@@ -5,6 +5,8 @@ from importlib import import_module
 
 import click
 
+from agentmesh.cli.support.options import Exit
+
 SECTIONS = {
     "Write a mesh": ("init", "check", "graph", "prompt", "render"),
     "Run it": ("run", "up"),
@@ -25,6 +27,12 @@ class _Commands(click.Group):
         if not ctx.resilient_parsing and (near := difflib.get_close_matches(cmd_name, COMMANDS, 1)):
             ctx.fail(f"No such command {cmd_name!r}. Did you mean {near[0]!r}?")
         return None
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            raise SystemExit(Exit.INTERRUPTED) from None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, COMMANDS))

@@ -1,12 +1,11 @@
 """`agentmesh run`: one run, on a mesh that is started for it or on one that is up."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from agentmesh.cli.support.options import (
-    Exit,
     Json,
     Target,
     idempotency_option,
@@ -15,6 +14,11 @@ from agentmesh.cli.support.options import (
     session_option,
     targeted,
 )
+
+if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
+    from agentmesh.cli.support.gateway import Gateway
 
 _OBJECT = Json(must_be_object=True)
 
@@ -45,27 +49,40 @@ def run(
 
     Exits with 0 if the run completed, 1 if it did not, and 3 if it waits for a person.
     """
+    if (target.kube_context or "").startswith(("{", "@")):
+        raise click.UsageError("--context names a kubeconfig context; give the caller's context with --values")
     if file and (no_wait or any(target)):
         raise click.UsageError("FILE starts a mesh for one run; leave it out to use a mesh that is up")
-    from agentmesh.cli.support.finding import connected
     from agentmesh.cli.support.following import follow, report
     from agentmesh.cli.support.screen import hint, show, show_json
 
-    if file:
-        from agentmesh.cli.support.hosting import hosted_once
+    run_id = None
     try:
-        with hosted_once(file) if file else connected(target) as gateway:
+        with _gateway(file, target) as gateway:
             started = gateway.caller.start_run(given, wait="none", **request)
             if no_wait:
                 return show_json(started) if as_json else show(started.run_id)
             # Whoever starts a run on a shared mesh is not thereby the one who should approve it.
-            ended = follow(gateway, started.run_id, dict(answer), may_ask=bool(file))
+            ended = follow(gateway, run_id := started.run_id, dict(answer), may_ask=bool(file))
             code = report(gateway, ended, as_json)
     except KeyboardInterrupt:
-        raise SystemExit(Exit.INTERRUPTED) from None
-    for step in [step for step in ended.steps if step.status == "waiting"] if code == Exit.WAITING else []:
-        hint(_how_to_answer(step.agent, None if file else target.command("approve", f"{ended.run_id}-{step.id}")))
+        if run_id and not file:
+            hint(f"The run goes on. End it with: {target.command('cancel', run_id)}")
+        raise
+    for step in (step for step in ended.steps if step.status == "waiting"):
+        hint(_how_to_answer(step.agent, None if file else target.command("approve", f"{run_id}-{step.id}")))
     raise SystemExit(code)
+
+
+def _gateway(file: Path | None, target: Target) -> "AbstractContextManager[Gateway]":
+    """Hosting a mesh takes imports that a call to one can do without."""
+    if file:
+        from agentmesh.cli.support.hosting import hosted_once
+
+        return hosted_once(file)
+    from agentmesh.cli.support.finding import connected
+
+    return connected(target)
 
 
 def _how_to_answer(agent: str, command: str | None) -> str:

@@ -73,12 +73,12 @@ class LocalMesh:
         async with self._changing:
             try:
                 await self._publish(loaded)
+                self.loaded = loaded
+                await self._reconcile(restart)
             except BusError as error:
                 raise CannotStart(str(error)) from None
             except TimeoutError:
                 raise CannotStart("NATS does not answer for JetStream; start it with `-js`") from None
-            self.loaded = loaded
-            await self._reconcile(restart)
 
     async def ready(self) -> None:
         """Return once every process answers. A service elsewhere may well be down: its work waits for it."""

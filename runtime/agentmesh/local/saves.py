@@ -15,6 +15,7 @@ from agentmesh.spec.agent import Agent
 from agentmesh.spec.load import LoadedMesh
 
 _IMPORT_SECONDS = 120
+_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".sh", ".go", ".pl", ".php", ".lua", ".jar")
 
 
 class Saves:
@@ -58,7 +59,7 @@ class Saves:
 
 
 def agents_to_restart(loaded: LoadedMesh, changed: set[Path]) -> list[str]:
-    """Any Python file may be imported by any handler. A command is concerned by the files that it names."""
+    """Any Python file may be imported by any handler. A command is concerned by the code that it names."""
     has_python = any(path.suffix == ".py" for path in changed)
     return [
         name
@@ -87,7 +88,9 @@ def try_handlers(agents: Iterable[Agent], folder: Path) -> None:
 
 
 def _named_files(agent: Agent, folder: Path) -> list[Path]:
-    return [folder / word for word in agent.command if os.path.isfile(folder / word)]  # noqa: PTH113 (Path raises on a long word)
+    """Its program and its scripts. Any other file may be one that it writes, and it would restart for ever."""
+    code = [word for number, word in enumerate(agent.command) if not number or word.endswith(_SCRIPTS)]
+    return list(_stamps_of(folder / word for word in code))
 
 
 def _python_files(folder: Path) -> Iterator[Path]:
@@ -102,7 +105,7 @@ def _python_files(folder: Path) -> Iterator[Path]:
 def _stamps_of(paths: Iterable[Path]) -> dict[Path, tuple[int, int]]:
     stamps = {}
     for path in paths:
-        with suppress(OSError):
+        with suppress(OSError, ValueError):
             status = path.stat()
             stamps[path] = status.st_mtime_ns, status.st_size
     return stamps

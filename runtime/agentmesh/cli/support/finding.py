@@ -10,7 +10,7 @@ import click
 from agentmesh.cli.support.cluster import Cluster
 from agentmesh.cli.support.gateway import Gateway
 from agentmesh.cli.support.interrupts import interruptible
-from agentmesh.cli.support.options import Exit, Target
+from agentmesh.cli.support.options import Target
 from agentmesh.cli.support.screen import Failure
 from agentmesh.local.running import Running, mesh_up_in, meshes_up_near
 
@@ -22,11 +22,8 @@ _NONE_FOUND = """no mesh is up in this folder or above it
 
 @contextmanager
 def connected(target: Target) -> Iterator[Gateway]:
-    try:
-        with interruptible(), ExitStack() as stack, _find(target, stack) as gateway:
-            yield gateway
-    except KeyboardInterrupt:
-        raise SystemExit(Exit.INTERRUPTED) from None
+    with interruptible(), ExitStack() as stack, _find(target, stack) as gateway:
+        yield gateway
 
 
 def _find(target: Target, stack: ExitStack) -> Gateway:

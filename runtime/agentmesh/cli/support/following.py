@@ -12,7 +12,7 @@ from agentmesh.cli.support import forms
 from agentmesh.cli.support.gateway import Gateway
 from agentmesh.cli.support.options import Exit
 from agentmesh.cli.support.screen import err, has_a_person, show, show_json, text
-from agentmesh.cli.support.story import headline, steps_table, story
+from agentmesh.cli.support.story import Steps, headline, story
 from agentmesh.routing.explain.reports import Explanation
 from agentmesh.routing.state import Status
 from agentmesh.sdk.errors import MeshError
@@ -53,7 +53,7 @@ def _answer(gateway: Gateway, run: Explanation, request_id: str, yields: dict[st
             gateway.approver.answer_approval(request_id, yields, by=forms.user_name())
         else:
             request = gateway.request(request_id)
-            show(headline(run), steps_table(run, newest=10), on=err)
+            show(headline(run), Steps(run, newest=10), on=err)
             forms.ask(gateway.approver, request, forms.user_name())
             show("", on=err)
     except MeshError as error:
@@ -79,6 +79,6 @@ def _until_settled(gateway: Gateway, run_id: str) -> Explanation:
             if run.status != Status.RUNNING:
                 return run
             if err.is_terminal:
-                live.update(Group(headline(run), steps_table(run, newest=max(err.height // 2, 1))), refresh=True)
+                live.update(Group(headline(run), Steps(run, newest=max(err.height // 2, 1))), refresh=True)
                 # A long run takes long to read, so it is read less often.
                 patience = max(_LOOK_SECONDS, 4 * (heard_at - asked_at))

@@ -86,3 +86,4 @@ def _background_loop() -> Iterator[Call]:
     finally:
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
+        loop.close()

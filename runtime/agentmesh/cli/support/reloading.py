@@ -11,7 +11,15 @@ from agentmesh.spec.load import LoadedMesh
 
 
 def reload_on_save(file: Path, saves: Saves, mesh: LocalMesh, call: Call) -> None:
-    """For ever. What a broken save changed is still owed, and goes live with the next good one."""
+    """It returns only if the files cannot be watched, which is no reason to stop the mesh."""
+    try:
+        _reload_each(file, saves, mesh, call)
+    except OSError as error:
+        show(text(f"Saves are no longer reloaded: {error}", "yellow"), on=err)
+
+
+def _reload_each(file: Path, saves: Saves, mesh: LocalMesh, call: Call) -> None:
+    """What a broken save changed is still owed, and goes live with the next good one."""
     owed: set[Path] = set()
     for changed in saves:
         owed |= changed

@@ -1,10 +1,11 @@
 """An `Explanation` as the terminal shows it: the tree of steps, the gates, and the agents that did not run."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
-from rich.console import Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.text import Text
 
 from agentmesh.calls import Activity
@@ -15,24 +16,19 @@ from agentmesh.routing.history import StepReport
 from agentmesh.routing.state import Role
 
 _MARKS = {"delivered": "✓", "running": "●", "waiting": "?", "canceled": "-"}
-_DEEPEST = 6
+_DEEPEST = 4
 """Below this, an only child stands under its parent, so that a loop does not run off the screen."""
+_NARROWEST_NOTES = 32
 
 
 def story(run: Explanation) -> RenderableType:
-    parts: list[RenderableType] = [headline(run), steps_table(run)]
-    if run.rounds:
-        parts += ["", Text("Gates", "bold"), table(["", ""], ((f"  {r.gate}", r.summary) for r in run.rounds))]
+    parts: list[RenderableType] = [headline(run), Steps(run), *_section("Gates", _rounds(run))]
     for title, may_run in (("Not yet run", True), ("Did not run", False)):
-        if rows := [
-            (f"  {a.agent}", a.summary) for a in run.not_run if a.may_still_run == may_run and a.cause != "send"
-        ]:
-            parts += ["", Text(title, "bold"), table(["", ""], rows)]
+        absent = [a for a in run.not_run if a.may_still_run == may_run and a.cause != "send"]
+        parts += _section(title, [(absence.agent, absence.summary) for absence in absent])
     if run.error:
-        parts += [
-            "",
-            Text.assemble(("Error: " if run.status != "canceled" else "Reason: ", "bold red"), text(run.error)),
-        ]
+        label = "Reason: " if run.status == "canceled" else "Error: "
+        parts += ["", Text.assemble((label, "bold red"), text(run.error))]
     return Group(*parts)
 
 
@@ -43,37 +39,80 @@ def headline(run: Explanation) -> Text:
     )
 
 
-def steps_table(run: Explanation, newest: int = 0) -> RenderableType:
-    """With `newest`, only that many of the last rows."""
-    steps, rows = {step.id: step for step in run.steps}, []
-    escalations = {escalation.step: escalation.summary for escalation in run.escalations}
-    for prefix, step in list(_tree(run.steps))[-newest:]:
+class Steps:
+    """The tree, with each step's start and length, and its notes beside it or, on a narrow screen, below."""
+
+    def __init__(self, run: Explanation, newest: int = 0) -> None:
+        """With `newest`, only that many of the last steps."""
+        self._run, self._branches = run, list(_tree(run.steps))[-newest:]
+        self._steps = {step.id: step for step in run.steps}
+        self._escalations = {escalation.step: escalation.summary for escalation in run.escalations}
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        rows = [self._cells(branch) for branch in self._branches]
+        widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
+        is_beside = options.max_width - sum(widths) >= _NARROWEST_NOTES
+        for branch, cells in zip(self._branches, rows, strict=True):
+            lines = [Text().join(cell + " " * (width - len(cell)) for cell, width in zip(cells, widths, strict=True))]
+            margin = Text.assemble((branch.stem.ljust(sum(widths) if is_beside else len(branch.prefix) + 4), "dim"))
+            room = max(options.max_width - len(margin), 1)
+            lines += [margin + line for note in self._notes(branch.step) for line in note.wrap(console, room)]
+            if is_beside and len(lines) > 1:
+                lines[:2] = [lines[0] + lines[1][len(margin) :]]
+            yield from lines
+
+    def _cells(self, branch: "_Branch") -> tuple[Text, Text, Text]:
+        step, began = branch.step, branch.step.began_at or branch.step.queued_at
         mark = Text(f"{_MARKS.get(step.status, '✗')} ", colour_of(step.status))
-        name = Text.assemble((prefix, "dim"), mark, text(step.agent))
-        name.append("" if step.role == Role.WORK else f" ({step.role})", "dim")
-        notes = [*_cause(step, steps), *filter(None, [escalations.get(step.id)]), *_course(step)]
-        notes += [] if step.output is None else [excerpt(step.output, 500)]
-        began = step.began_at or step.queued_at
-        took = duration((step.ended_at or time.time()) - began)
-        lines = Text("\n").join(note if isinstance(note, Text) else text(note) for note in notes)
-        rows.append((name, text(f"+{duration(began - run.started_at)}", "dim"), took, lines))
-    return table(["", "", "", ""], rows)
+        role = "" if step.role == Role.WORK else f" ({step.role})"
+        return (
+            Text.assemble((branch.prefix, "dim"), mark, text(step.agent), (role, "dim")),
+            Text.assemble((f"+{duration(began - self._run.started_at)}", "dim")),
+            text(duration((step.ended_at or time.time()) - began)),
+        )
+
+    def _notes(self, step: StepReport) -> Iterator[Text]:
+        yield from _cause(step, self._steps)
+        if step.id in self._escalations:
+            yield text(self._escalations[step.id])
+        yield from _course(step)
+        if step.output is not None:
+            yield text(excerpt(step.output, 500))
 
 
-def _tree(steps: list[StepReport]) -> Iterator[tuple[str, StepReport]]:
+class _Branch(NamedTuple):
+    step: StepReport
+    prefix: str
+    stem: str
+    """What carries the tree's lines past the step's notes."""
+
+
+def _tree(steps: list[StepReport]) -> Iterator[_Branch]:
     children: dict[int | None, list[StepReport]] = defaultdict(list)
     for step in steps:
         children[step.parent].append(step)
     stack = [("  ", "  ", root) for root in reversed(children[None])]
     while stack:
         prefix, below, step = stack.pop()
-        yield prefix, step
         own = children[step.id]
-        if len(below) > 3 * (_DEEPEST if len(own) == 1 else 2 * _DEEPEST):
+        yield _Branch(step, prefix, f"{below}│" if own else below)
+        if len(below) > 3 * (_DEEPEST if len(own) == 1 else 3 * _DEEPEST):
             stack += [(below, below, child) for child in reversed(own)]
         else:
             stack += [(f"{below}└─ ", f"{below}   ", child) for child in own[-1:]]
             stack += [(f"{below}├─ ", f"{below}│  ", child) for child in reversed(own[:-1])]
+
+
+def _section(title: str, rows: list[tuple[str, str]]) -> list[RenderableType]:
+    return ["", Text(title, "bold"), table(["", ""], ((f"  {name}", words) for name, words in rows))] if rows else []
+
+
+def _rounds(run: Explanation) -> list[tuple[str, str]]:
+    total, so_far, rows = Counter(round_.gate for round_ in run.rounds), Counter[str](), []
+    for round_ in run.rounds:
+        so_far[gate := round_.gate] += 1
+        rows.append((gate if total[gate] == 1 else f"{gate}, round {so_far[gate]}", round_.summary))
+    return rows
 
 
 def _cause(step: StepReport, steps: Mapping[int, StepReport]) -> Iterator[Text]:

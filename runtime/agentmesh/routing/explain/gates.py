@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from agentmesh.routing.entries import Arrived, Ask, Dispatch, Entry, Fired, LeftToGate, Stuck
+from agentmesh.routing.entries import Arrived, Ask, Dispatch, Entry, Fired, LeftToGate, Resolved, Stuck
 from agentmesh.routing.events import Canceled
 from agentmesh.routing.explain.reports import ArrivalReport, RoundReport
 from agentmesh.routing.explain.wording import listed
@@ -26,6 +26,8 @@ def rounds_of(plan: Plan, entries: Sequence[Entry], state: State) -> list[RoundR
 
 
 class _Rounds:
+    """No note says that a round gave way: that is what remains when nothing else became of it."""
+
     def __init__(self, plan: Plan) -> None:
         self.reports: dict[tuple[str, int], RoundReport] = {}
         self._gates = plan.topology.gates
@@ -41,23 +43,33 @@ class _Rounds:
         for note in entry.notes:
             match note:
                 case Arrived():
-                    self._arrived(note, canceled=isinstance(entry.event, Canceled))
+                    self._arrived(note)
                 case Fired():
                     self._fired(note)
                 case LeftToGate(settled=False):
                     self.at(note.gate, note.lap)
                 case Stuck():
                     report = self.at(note.gate, note.lap)
-                    report.skipped, report.failed = note.skipped, note.failed
+                    report.status, report.skipped, report.failed = "failed", note.skipped, note.failed
+                case Resolved(gate=str(gate), action="retry" | "proceed"):
+                    self.at(gate, note.lap).status = "gave_way"
+        if isinstance(entry.event, Canceled):
+            self._canceled()
 
-    def _arrived(self, note: Arrived, canceled: bool) -> None:
+    def _canceled(self) -> None:
+        """The state forgets its open rounds. They are those after each gate's last firing that did not give way."""
+        fired = {report.gate: report.lap for report in self.reports.values() if report.status == "fired"}
+        for report in self.reports.values():
+            gave_way = report.arrivals and all(arrival.fate == "superseded" for arrival in report.arrivals)
+            if report.status == "gave_way" and report.lap > fired.get(report.gate, 0) and not gave_way:
+                report.status = "canceled"
+
+    def _arrived(self, note: Arrived) -> None:
         if note.fate == "dispatched" and (note.gate, note.lap) not in self.reports:
             return
         report = self.at(note.gate, note.lap)
         others = [arrival for arrival in report.arrivals if arrival.step != note.step]
         report.arrivals = [*others, ArrivalReport(note.agent, note.step, note.fate)]
-        if canceled:
-            report.status = "canceled"
 
     def _fired(self, note: Fired) -> None:
         report, source = self.at(note.gate, note.lap), self._steps[note.step].input
