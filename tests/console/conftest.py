@@ -1,12 +1,9 @@
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.console.browser import chromium
 from tests.console.refunds import AGENTS, MESH
 from tests.support.mesh import inline
-
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
 @pytest.fixture(scope="package")
@@ -17,11 +14,9 @@ def mesh(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def browser():
-    path = shutil.which("chromium")
-    assert path, "these tests need `chromium` on PATH"
     expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture

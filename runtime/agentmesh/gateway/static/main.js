@@ -48,6 +48,7 @@ function present(content) {
   const focused = document.activeElement?.id;
   trouble.textContent = "";
   main.replaceChildren(content);
+  scrollTo(0, 0);
   (document.getElementById(focused) ?? main.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
   document.title = `${main.querySelector("h1").textContent} · agentmesh`;
 }

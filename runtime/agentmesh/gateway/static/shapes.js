@@ -57,11 +57,20 @@ export function nodeShape(agent, mesh, { x, y }) {
     svg("rect", { class: "box", width, height, rx: agent.kind === "human" ? height / 2 : 10 }),
     svg("circle", { class: "disc", cx: 29, cy: height / 2, r: 16 }),
     svg("path", { class: "icon", d: icon, transform: `translate(21 ${height / 2 - 8})` }),
-    svg("text", { class: "name", x: 54, y: 26 }, shorten(agent.name, 16)),
+    svg("text", { class: "name", x: 54, y: 26 }, shorten(agent.name, 15)),
     svg("text", { class: "note", x: 54, y: 43, "data-otherwise": shorten(kind, 22) }),
     agent.wait_for && svg("rect", { class: "bar", x: -1, y: 8, width: 5, height: height - 16, rx: 2 }),
-    agent.wait_for && svg("text", { class: "gate", x: width / 2, y: height + 16 }, shorten(agent.wait_for, 36)),
+    agent.wait_for &&
+      inTwoLines(agent.wait_for).map((line, row) =>
+        svg("text", { class: "gate", x: width / 2, y: height + 14 + 13 * row }, line),
+      ),
   );
+}
+
+function inTwoLines(text) {
+  const space = text.lastIndexOf(" ", CONDITION_LENGTH - 1);
+  const lines = text.length > CONDITION_LENGTH && space > 0 ? [text.slice(0, space), text.slice(space + 1)] : [text];
+  return lines.map((line) => shorten(line, CONDITION_LENGTH));
 }
 
 export function edgeShape(edge, { path, label, goesBack }) {

@@ -44,12 +44,12 @@ function bar(step, { started_at, ended_at, steps }) {
 }
 
 function decisionRow({ agent, verdict, by, condition, seen = {}, reason }) {
-  const values = Object.entries(seen).map(([name, value]) => `${name} = ${JSON.stringify(value)}`);
+  const values = Object.entries(seen).map(([name, value]) => `(${name} = ${JSON.stringify(value)})`);
   return h(
     "p",
     { class: "decision" },
     badge(verdict, VERDICT_TONES[verdict]),
-    `→ ${agent}`,
+    `→ ${agent}${condition ? " if" : ""}`,
     condition && h("code", {}, condition),
     h("span", { class: "hint" }, [by && `by ${by}`, ...values, reason].filter(Boolean).join(" · ")),
   );
