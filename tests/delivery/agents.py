@@ -47,5 +47,16 @@ async def call(context, agent, key, data):
         return {"status": error.status, "error": str(error)}
 
 
+def by_hand(input_data, context):
+    """Uses the local API as a program with no SDK would."""
+    import httpx
+
+    if not input_data:
+        return {"sender": context["sender"]}
+    with httpx.Client(base_url=os.environ["AGENTMESH_URL"], trust_env=False, verify=False, timeout=60) as http:
+        answer = http.request(**input_data)
+    return {"status": answer.status_code, "body": answer.json()}
+
+
 def forward(input_data, context):
     return mesh_call(context["agent"], input_data["to"], input_data["data"])

@@ -83,3 +83,16 @@ def test_a_message_that_kills_fails_alone(mesh, victim, key):
     assert (run["status"], run["steps"][0]["status"]) == ("failed", "handler_error")
     assert [mesh.read(send, wait="end")["status"] for send in [*innocent, behind]] == ["completed"] * 4
     assert len(noted(mesh, run_id=killer["run_id"])) <= 5
+
+
+def test_the_one_message_left_between_two_that_were_done_is_found_again(mesh):
+    """NATS 2.9 loses sight of it, if all three have one subject."""
+    first, left, last = (mesh.send("worker", {"until": key}, key=key, wait="none") for key in ("1st", "2nd", "3rd"))
+    for name, send, queued in (("3rd", last, 2), ("1st", first, 1)):
+        (mesh.folder / name).touch()
+        mesh.read(send, wait="end")
+        eventually(lambda queued=queued: mesh.on_bus(lambda bus: bus.store.counts(Stream.KEYED)) == {"worker": queued})
+    mesh.kill("worker.0.sidecar", signal.SIGINT)
+    eventually(lambda: len(noted(mesh, run_id=left["run_id"])) == 2)
+    (mesh.folder / "2nd").touch()
+    assert mesh.read(left, wait="end")["status"] == "completed"

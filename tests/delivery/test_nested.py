@@ -12,6 +12,7 @@ def mesh(tmp_path_factory):
         "a": {"concurrency": 1, "retries": 0},
         "b": {"concurrency": 2, "retries": 0, "subscriptions": [{"topic": "news"}]},
         "sync": {"handler": "agents:forward", "retries": 0},
+        "raw": {"handler": "agents:by_hand", "concurrency": 1},
     }
     with obedient(tmp_path_factory.mktemp("nested"), **agents) as mesh:
         yield mesh
@@ -87,7 +88,7 @@ def test_slots_that_were_lent_come_back(mesh):
 
 
 def test_a_call_ends_at_its_callers_deadline(mesh):
-    outer = mesh.send("a", calling("b", {"until": "never"}), timeout=3, correlation_id="deadline", wait="none")
+    outer = mesh.send("a", calling("b", {"until": "never"}), timeout=5, correlation_id="deadline", wait="none")
     (inner,) = eventually(lambda: noted(mesh, "ended", agent="b", correlation_id="deadline"))
     # The two deadlines are one, so either the call's own sidecar or its caller's is first to end it.
     assert mesh.read(inner["run_id"], wait="end")["steps"][0]["status"] in ("timeout", "canceled")
@@ -107,3 +108,19 @@ def test_a_handler_publishes_through_its_sidecar(mesh):
     (run,) = mesh.send("a", {"publish": "news"}, correlation_id="c-2")["response"]["runs"]
     context = mesh.read(run, wait="end")["result"]["b"]["context"]
     assert (context["sender"], context["topic"], context["correlation_id"]) == ("a", "news", "c-2")
+
+
+def test_an_agent_that_names_no_step_still_gives_up_its_slot(mesh):
+    answer = mesh.send("raw", {"method": "POST", "url": "/v1/send", "json": {"agent": "raw", "payload": {}}})
+    assert answer["response"]["body"]["response"] == {"sender": "raw"}
+
+
+def test_a_step_that_has_ended_cannot_send(mesh):
+    headers = {"Agentmesh-Step": mesh.send("b")["response"]["context"]["idempotency_key"]}
+    request = {"method": "POST", "url": "/v1/send", "headers": headers, "json": {"agent": "b", "payload": {}}}
+    assert mesh.send("raw", request)["response"]["status"] == 409
+
+
+def test_an_agent_reads_its_session(mesh):
+    answer = mesh.send("raw", {"method": "GET", "url": "/v1/sessions/s-2"}, session_id="s-2")
+    assert answer["response"]["body"]["input"]["method"] == "GET"

@@ -1,6 +1,7 @@
 """Order by key while replicas come, go and die."""
 
 import itertools
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -50,6 +51,11 @@ def at_work(mesh, replicas):
     eventually(lambda: len({call["pid"] for call in noted(mesh)[-2 * len(KEYS) :]}) == replicas)
 
 
+def in_order(mesh, key, name):
+    """The numbers that the key's calls had, with a repeat in a row counted once."""
+    return [n for n, _ in itertools.groupby(call["input"]["n"] for call in noted(mesh, key=key, correlation_id=name))]
+
+
 def test_scaling_up_and_down_neither_reorders_nor_repeats(mesh):
     with feeding(mesh, "scaling") as sent:
         for replicas in (1, 2, 1):
@@ -69,6 +75,24 @@ def test_a_killed_replicas_keys_go_on_in_order(mesh):
         rounds = len(sent)
         eventually(lambda: len(sent) > rounds + 1)
     for key in KEYS:
-        numbers = [call["input"]["n"] for call in noted(mesh, key=key, correlation_id="killing")]
-        assert [n for n, _ in itertools.groupby(numbers)] == list(range(len(sent)))
-        assert len(numbers) <= len(sent) + sum(n % 7 == 3 for n in range(len(sent))) + 1
+        assert in_order(mesh, key, "killing") == list(range(len(sent)))
+        retries = sum(n % 7 == 3 for n in range(len(sent)))
+        assert len(noted(mesh, key=key, correlation_id="killing")) <= len(sent) + retries + 1
+
+
+@pytest.mark.outside
+def test_order_outlasts_a_killed_broker_and_a_replica_that_was_frozen(mesh):
+    scale(mesh, 2)
+    with feeding(mesh, "freezing") as sent:
+        at_work(mesh, 2)
+        mesh.kill("worker.1.sidecar", signal.SIGSTOP)
+        try:
+            at_work(mesh, 1)
+        finally:
+            mesh.kill("worker.1.sidecar", signal.SIGCONT)
+        at_work(mesh, 2)
+        mesh.kill("nats")
+        rounds = len(sent)
+        eventually(lambda: len(sent) > rounds + 3)
+    for key in KEYS:
+        assert in_order(mesh, key, "freezing") == list(range(len(sent)))

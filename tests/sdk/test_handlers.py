@@ -4,6 +4,7 @@ import asyncio
 import functools
 import subprocess
 import sys
+import threading
 import weakref
 
 import pytest
@@ -90,6 +91,31 @@ async def test_an_instance_at_work_is_not_evicted():
 
     await handler(crowd, {"key": "a"})
     assert await handler(None, {"key": "a"}) == ("a", 2)
+
+
+async def test_a_keys_next_call_waits_for_a_canceled_one_that_is_still_in_its_thread():
+    began, may_end = threading.Event(), threading.Event()
+
+    class Log(list):
+        def __init__(self):
+            pass
+
+        def __call__(self, name, context):
+            began.set()
+            if name == "first":
+                may_end.wait(60)
+            self.append(name)
+            return list(self)
+
+    handler = as_handler(Log)
+    first = asyncio.create_task(handler("first", {"key": "k"}))
+    await asyncio.to_thread(began.wait, 60)
+    first.cancel()
+    second = asyncio.create_task(handler("second", {"key": "k"}))
+    await asyncio.sleep(0.05)
+    may_end.set()
+    assert await second == ["first", "second"]
+    assert first.cancelled()
 
 
 async def test_an_idle_instance_is_freed_with_no_further_call():

@@ -10,7 +10,7 @@ from agentmesh.sdk import binary
 from agentmesh.sdk.errors import BadHandler
 from agentmesh.sdk.instances import IDLE_SECONDS, MAX_INSTANCES, Instances
 from agentmesh.sdk.sidecar import ask_model
-from agentmesh.sdk.threads import awaited, in_thread, is_async
+from agentmesh.sdk.threads import awaited, in_thread, is_async, to_its_end
 
 Handler = Callable[[Any, dict[str, Any]], Awaitable[Any]]
 Model = Callable[[], Awaitable[dict[str, Any]]]
@@ -47,7 +47,8 @@ def as_handler(written: Any, model: Model = ask_model) -> Handler:
 
     async def on_instance(input_data: Any, context: dict[str, Any]) -> Any:
         async with instances.borrowed(context.get("key")) as instance:
-            return await call(instance, input_data, context)
+            work = call(instance, input_data, context)
+            return await (work if call.is_async else to_its_end(work))
 
     return on_instance
 
@@ -66,7 +67,7 @@ class _Call:
             raise BadHandler(f"{name} takes ({', '.join(signature.parameters)}); it must take {_SIGNATURES}")
         annotations = [parameter.annotation for parameter in signature.parameters.values()]
         self._message_type = next(filter(binary.is_message_type, annotations), None)
-        self._is_async = is_async(function)
+        self.is_async = is_async(function)
         self._model = model
 
     async def __call__(self, function: Callable[..., Any], input_data: Any, context: dict[str, Any]) -> Any:
@@ -74,7 +75,7 @@ class _Call:
         if self._takes_model:
             arguments.insert(0, await self._model())
         # A sync decorator around an async function returns a coroutine from the thread.
-        output = await awaited(function(*arguments) if self._is_async else await in_thread(function, *arguments))
+        output = await awaited(function(*arguments) if self.is_async else await in_thread(function, *arguments))
         return binary.packed(output)
 
 

@@ -26,6 +26,15 @@ def _guarded(function: Callable[..., T], *arguments: Any) -> T:
         raise RuntimeError(f"it raised {error!r}") from error
 
 
+async def to_its_end(work: Coroutine[Any, Any, T]) -> T:
+    """For work in a thread, which cannot be stopped: a cancellation passes only once it has ended."""
+    task = asyncio.create_task(work)
+    try:
+        return await asyncio.shield(task)
+    finally:
+        await asyncio.wait([task])
+
+
 def without_loop(work: Coroutine[Any, Any, T]) -> T:
     """The result of a coroutine that never suspends. So one body serves both sync and async callers."""
     try:
