@@ -1,6 +1,6 @@
 """A process's metrics. Every one is labelled with the mesh, and none with a run, session or key."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -27,8 +27,10 @@ class Metrics:
     def gauge(self, name: str, description: str, *labels: str) -> Callable[..., Gauge]:
         return self._series(Gauge, name, description, labels)
 
-    def seconds(self, name: str, description: str, *labels: str) -> Callable[..., Histogram]:
-        return self._series(Histogram, f"{name}_seconds", description, labels, buckets=SECONDS_BUCKETS)
+    def seconds(
+        self, name: str, description: str, *labels: str, buckets: Sequence[float] = SECONDS_BUCKETS
+    ) -> Callable[..., Histogram]:
+        return self._series(Histogram, f"{name}_seconds", description, labels, buckets=buckets)
 
     def count_refusal(self, agent: str, outcome: Outcome) -> None:
         """A refused delivery is in no log, so the process that refuses it counts it."""
