@@ -19,6 +19,7 @@ from agentmesh.bus.revisions import Revisions
 from agentmesh.local import programs
 from agentmesh.local.ports import free_port
 from agentmesh.local.supervisor import Program, Supervised
+from agentmesh.process import first_of
 from agentmesh.settings import BusSettings, GatewaySettings
 from agentmesh.spec.mesh import Mesh
 from agentmesh.tasks import Tasks, every
@@ -72,7 +73,12 @@ class Site:
         probes = Tasks()
         probes.start(every(1, self._restart_servers_without_jetstream))
         stack.push_async_callback(probes.cancel)
-        await asyncio.wait_for(self.ready(), 300)
+        await first_of(self.ready(), self._fail_at_first_exit())
+
+    async def _fail_at_first_exit(self):
+        while not (dead := [process for process in self.processes.values() if process.exits]):
+            await asyncio.sleep(0.2)
+        raise RuntimeError(f"{dead[0].label} does not start: see {self.folder}/output.log")
 
     def _run_mesh(self, mesh, bus):
         for number, url in enumerate(self.gateways):

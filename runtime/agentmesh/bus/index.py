@@ -6,7 +6,6 @@ most end before they need a row. Ended runs fill numbered pages, in the order of
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -127,11 +126,3 @@ class Index:
 
     async def save_page(self, number: int, page: Page, after: int) -> int:
         return await self._store.put(Stream.INDEX, f"page.{number}", encode(page), after=after)
-
-    async def ended(self, progress: Progress, from_page: int) -> AsyncIterator[tuple[int, list[Summary]]]:
-        """Pages with their numbers, the newest first. The further one reads, the more are fetched at a time."""
-        numbers, count = range(min(from_page, progress.last_page), progress.first_page - 1, -1), 1
-        while numbers:
-            some, numbers, count = numbers[:count], numbers[count:], min(2 * count, 32)
-            for number, (_, page) in zip(some, await asyncio.gather(*map(self.page, some)), strict=True):
-                yield number, page.runs
