@@ -23,7 +23,7 @@ def continuing_traces(app: Any) -> Any:
     extract = TraceContextTextMapPropagator().extract
 
     async def traced(scope: dict[str, Any], receive: Any, send: Any) -> None:
-        carrier = {"traceparent": value.decode("latin-1") for name, value in scope["headers"] if name == b"traceparent"}
+        carrier = {name.decode(): value.decode("latin-1") for name, value in scope["headers"] if name == b"traceparent"}
         token = context.attach(extract(carrier))
         try:
             await app(scope, receive, send)
