@@ -20,12 +20,17 @@ class Retention:
         self._store = runs.bus.store
         self._index = index
         self._next_look = 0.0
+        self._kept_since = 0.0
+        """When the oldest listed run ended, or the list was last seen empty. Until that is due, no page need be read."""
 
     async def sweep(self, progress: Progress) -> bool:
         """Clear what is due of the oldest page, and move `first_page` on if that is all. True if more may be due."""
         if time.monotonic() < self._next_look:
             return False
         retention = (await self._runs.revisions.current.get()).mesh.retention
+        if self._kept_since + retention > time.time():
+            self._next_look = time.monotonic() + _LOOK_AGAIN_SECONDS
+            return False
         row, page = await self._index.page(progress.first_page)
         due = [summary for summary in page.runs if (summary.ended_at or 0) + retention + _SAFETY_SECONDS < time.time()]
         if due:
@@ -33,6 +38,7 @@ class Retention:
             page.runs = sorted(set(page.runs) - set(due), key=lambda summary: summary.seq)
             row = await self._index.save_page(progress.first_page, page, row)
         if page.runs or progress.first_page == progress.last_page:
+            self._kept_since = min((summary.ended_at or 0 for summary in page.runs), default=time.time())
             self._next_look = time.monotonic() + _LOOK_AGAIN_SECONDS
             return False
         if row:

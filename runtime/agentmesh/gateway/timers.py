@@ -21,7 +21,8 @@ from agentmesh.service.runs import Runs
 from agentmesh.tasks import in_groups
 
 _AT_ONCE = 64
-_LOOK_AGAIN_SECONDS = 2.0
+_LOOK_AGAIN_SECONDS = 0.9
+"""Between looks for new lengths, which are most of what a mesh at rest costs. A shorter timer may be late by it."""
 log = logging.getLogger(__name__)
 
 
@@ -35,19 +36,21 @@ class Timers:
         self._next_look = 0.0
 
     async def fire_due(self) -> None:
-        lengths = await self._store.counts(Stream.TIMERS)
-        for length in lengths:
-            while self._heads_due.get(length, 0) <= time.time() and (due := await self._due(length)):
+        if is_time_to_look := time.monotonic() >= self._next_look:
+            self._heads_due = {key: self._heads_due.get(key, 0) for key in await self._store.counts(Stream.TIMERS)}
+        for length in list(self._heads_due):
+            while self._heads_due[length] <= time.time() and (due := await self._due(length)):
                 await in_groups(map(self._fire, due))
                 for stored in due:
                     await self._store.delete(Stream.TIMERS, stored.seq)
-        if time.monotonic() >= self._next_look:
-            has_more = [await self._drop_stale(length) for length in lengths]
-            self._next_look = 0 if any(has_more) else time.monotonic() + _LOOK_AGAIN_SECONDS
+        if is_time_to_look and not any([await self._drop_stale(length) for length in self._heads_due]):
+            self._next_look = time.monotonic() + _LOOK_AGAIN_SECONDS
 
     async def _drop_stale(self, length: str) -> bool:
         """Remove heads that have outlived their runs, which takes the retention at least. True if more may have."""
         retention = (await self._runs.revisions.current.get()).mesh.retention
+        if length.isdecimal() and int(length) / 1000 <= retention:
+            return False  # It falls due first.
         for _ in range(_AT_ONCE):
             head = await self._store.next(Stream.TIMERS, length)
             if head is None or head.at + retention > time.time() or await self._open(head):
