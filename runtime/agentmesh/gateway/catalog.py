@@ -5,9 +5,11 @@ ends, so however the runs move on between two pages, none is met twice and none 
 """
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncGenerator, Hashable, Iterable
 from contextlib import aclosing
-from itertools import product
+from itertools import groupby, product
+from operator import attrgetter
 from typing import NamedTuple
 
 from agentmesh.bus.index import PAGE_RUNS, Index, OpenRow, Progress, Summary
@@ -74,9 +76,10 @@ class Catalog:
         if after and after.part == "ended":
             newest_page = min(after.major, newest_page)
         else:
-            for candidate in await self._open_since(since, progress, wanted):
-                if after is None or candidate.place < after:
-                    yield candidate
+            for run, (row, *_) in groupby(await self._open_since(since, progress, wanted), attrgetter("run")):
+                place = Place("open", int(row.started_ms), int(run, 16), since)
+                if after is None or place < after:
+                    yield Candidate(place, run, row.session)
         if wanted.status in _OPEN:
             return
         async with aclosing(self._pages(progress, newest_page, wanted)) as pages:
@@ -86,7 +89,8 @@ class Catalog:
                     if summary.seq <= since and (after is None or place < after):
                         yield Candidate(place, summary.run, token(summary.session_id or summary.run), summary.ended_at)
 
-    async def _open_since(self, since: int, progress: Progress, wanted: Filter) -> list[Candidate]:
+    async def _open_since(self, since: int, progress: Progress, wanted: Filter) -> list[OpenRow]:
+        """The newest first. A run that is moving on may have two rows."""
         rows = [OpenRow.of(summary) for summary in progress.young if wanted.admits(summary)]
         if wanted.status in (None, *_OPEN):
             session = token(wanted.session_id) if wanted.session_id else "*"
@@ -94,18 +98,18 @@ class Catalog:
             rows += [row for row in stored if not (wanted.in_session and row.session == token(row.run))]
         # Only now: the indexer lists a run as ended before it removes its row.
         rows += [OpenRow.of(summary) for summary in await self._ended_since(since, progress) if wanted.admits(summary)]
-        found = {Candidate(Place("open", int(r.started_ms), int(r.run, 16), since), r.run, r.session) for r in rows}
-        return sorted(found, reverse=True)
+        return sorted(rows, reverse=True)
 
     async def _ended_since(self, since: int, progress: Progress) -> list[Summary]:
-        newest = oldest = progress.last_page
-        found = page = await self._page(newest)
-        while len(page) == PAGE_RUNS:
-            page = await self._page(newest := newest + 1)
-            found = found + page
-        while oldest > progress.first_page and (not found or found[0].seq > since):
-            found = await self._page(oldest := oldest - 1) + found
-        return [summary for summary in found if summary.seq > since]
+        """The indexer may have filled pages that `progress` does not count yet."""
+        pages = deque([await self._page(progress.last_page)])
+        while len(pages[-1]) == PAGE_RUNS:
+            pages.append(await self._page(progress.last_page + len(pages)))
+        for number in range(progress.last_page - 1, progress.first_page - 1, -1):
+            if pages[0] and pages[0][0].seq <= since:
+                break
+            pages.appendleft(await self._page(number))
+        return [summary for page in pages for summary in page if summary.seq > since]
 
     async def _pages(
         self, progress: Progress, newest: int, wanted: Filter
