@@ -93,7 +93,7 @@ def test_a_second_up_on_the_folder_is_refused_and_harms_nothing(mesh):
 
 def test_output_is_readable_and_holds_no_escape_codes(mesh):
     answer(mesh, "raise")
-    eventually(lambda: "front.sidecar | " in mesh.output and "front | ValueError: no good" in mesh.output)
+    eventually(lambda: "front.sidecar | " in mesh.output and "line 6, in front" in mesh.output)
     assert r"front | \u001b]0;title\u0007[bold]loud" in mesh.output
     assert '"level"' not in mesh.output
     assert "sdk/server.py" not in mesh.output
