@@ -5,14 +5,15 @@ from itertools import product
 
 import pytest
 
-import monitoring
 from tests.monitoring.chart import CHART, alert_rules, dashboards
 
 each_dashboard = pytest.mark.parametrize("board", dashboards().values(), ids=dashboards())
 
 
-@pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")  # which Grafana before 12 cannot read
+@pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")
 def test_the_files_are_what_the_generator_writes():
+    import monitoring  # here, since the SDK warns as it is imported
+
     written = {path: path.read_text(encoding="utf-8") for path in monitoring.FOLDER.iterdir()}
     is_current = written == monitoring.files()
     assert is_current, "run `python -m monitoring`"
