@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.models.scripted import KEY, ScriptedServer
 from tests.support.client import eventually
 from tests.support.mesh import inline
-from tests.support.steering import Held, make_live
+from tests.support.steering import Held, echo, make_live
 
 held = Held()
 
@@ -163,3 +164,26 @@ def test_a_slow_term_of_an_old_round_opens_no_later_one(mesh):
     held.release(started)
     assert mesh.read(started, wait="end")["status"] == "completed"
     assert [joined["upstream_yields"] for joined in firings(mesh, started)] == [{"a": {"round": n}} for n in (1, 2, 3)]
+
+
+def test_a_term_behind_a_route_that_learning_skips_is_not_waited_for(mesh):
+    quick_to_learn = {"mode": "learning", "min_samples": 1, "explore": 0, "decay": 0.01}
+    make_live(mesh, spec("a AND d?") | {"manager": {"routing": quick_to_learn}}, probe="c")
+    (joined,) = eventually(lambda: [j for j in firings(mesh, run(mesh, "ab", fail="b")) if j["upstream_skipped"]])
+    assert (list(joined["upstream_yields"]), joined["upstream_skipped"]) == (["a"], ["d"])
+
+
+def test_a_term_behind_an_agent_that_a_router_passes_over_is_not_waited_for(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    routed = spec("a AND d?")
+    agents = routed["agents"]
+    agents["s"], agents["j"]["can_call"] = {"router": {"agents": ["a", "b"]}}, []
+    agents["a"] |= {"description": "One way.", "yields": {}}
+    agents["b"] |= {"description": "Another."}
+    with ScriptedServer() as server:
+        server.scripts["scripted"].says({"agentId": "a", "message": "yours"}, {"message": "done"})
+        routed["models"] = {"default": {"base_url": server.url, "model": "scripted"}}
+        with inline(routed, tmp_path, dict.fromkeys("abcdxj", echo)) as mesh:
+            (joined,) = firings(mesh, mesh.run())
+        server.shutdown()
+    assert (list(joined["upstream_yields"]), joined["upstream_skipped"]) == (["a"], ["d"])

@@ -6,6 +6,7 @@ from agentmesh.bus.streams import Stream
 from tests.support.client import eventually
 from tests.support.steering import statuses
 
+pytestmark = pytest.mark.outside
 MESH = """
 agents:
   fork: {url: URL, can_call: [{agent: left}, {agent: right}]}
