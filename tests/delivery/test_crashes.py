@@ -1,6 +1,7 @@
 """Processes that die, and messages that kill them."""
 
 import os
+import shutil
 import signal
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -96,3 +97,24 @@ def test_the_one_message_left_between_two_that_were_done_is_found_again(mesh):
     eventually(lambda: len(noted(mesh, run_id=left["run_id"])) == 2)
     (mesh.folder / "2nd").touch()
     assert mesh.read(left, wait="end")["status"] == "completed"
+
+
+@pytest.mark.outside
+def test_a_message_that_the_broker_kept_after_its_ack_is_cleared(mesh, tmp_path):
+    """The queue's files are put back as they were before the ack, which is what a kill at that moment leaves."""
+
+    def queued():
+        return mesh.on_bus(lambda bus: bus.store.counts(Stream.WORK))
+
+    send = mesh.send("worker", {"until": "copied"}, wait="none")
+    eventually(lambda: noted(mesh, run_id=send["run_id"]))
+    (messages,) = mesh.data.glob("nats/**/*_work/msgs")
+    shutil.copytree(messages, tmp_path / "msgs")
+    (mesh.folder / "copied").touch()
+    eventually(lambda: not queued())
+    mesh.stop()
+    shutil.rmtree(messages)
+    shutil.copytree(tmp_path / "msgs", messages)
+    mesh.start()
+    eventually(lambda: not queued(), seconds=30)
+    assert len(noted(mesh, run_id=send["run_id"])) == 1

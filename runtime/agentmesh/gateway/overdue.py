@@ -10,6 +10,7 @@ from agentmesh.bus.errors import NewerFormat, NotFound, Unreadable
 from agentmesh.bus.formats import Envelope
 from agentmesh.bus.journal import base_of
 from agentmesh.bus.leases import has_holders, has_members
+from agentmesh.bus.leftovers import clear_leftover
 from agentmesh.bus.queue import delivered_through
 from agentmesh.bus.store import Stored
 from agentmesh.bus.streams import Stream
@@ -33,7 +34,9 @@ class QueueWatch:
         for stream in (Stream.WORK, Stream.KEYED):
             for agent in (await self._store.counts(stream)).keys() - {WEBHOOK_QUEUE}:
                 head = await self._store.next(stream, agent)
-                if head is None or not await self._overdue(stream, head):
+                if head is None or (stream == Stream.WORK and await clear_leftover(self._store, head)):
+                    continue
+                if not await self._overdue(stream, head):
                     continue
                 if not await has_members(self._runs.bus, agent):
                     unserved[agent] = self._unserved_since.get(agent, time.time())
