@@ -47,6 +47,8 @@ def desk(tmp_path_factory):
         async def end(replica):
             stop.now()
             await replica
+            for left in asyncio.all_tasks() - {asyncio.current_task()}:  # sse-starlette's watcher never ends.
+                left.cancel()
 
         replica = call(start())
         eventually(lambda: answers(mesh.http, mesh.other_url))

@@ -169,6 +169,7 @@ def test_a_task_is_canceled_with_its_run(mesh, remote):
 def test_a_task_is_waited_for_through_its_servers_troubles(mesh, remote):
     run = held(mesh, remote)
     remote.post("/faults", json=[[503, "later"]] * 3)
+    eventually(lambda: remote.post("/faults", json=[]).json() == 0)
     assert released(mesh, remote, run)["status"] == "completed"
     assert len(starts(remote, run)) == 1
 

@@ -157,7 +157,11 @@ def nested(depth):
     return {"in": nested(depth - 1)} if depth else 1
 
 
-@pytest.mark.parametrize("value", [2**53 + 1, nested(22), nested(23), nested(24), nested(80), [[1]] * 30_000], ids=type)
+@pytest.mark.parametrize(
+    "value",
+    [2**53 + 1, nested(22), nested(23), nested(24), nested(80), [[1]] * 30_000],
+    ids=["big", "22", "23", "24", "80", "many"],
+)
 def test_data_comes_back_exactly_even_where_protobuf_would_change_or_refuse_it(desk, value):
     (part,) = rpc(desk, {"value": value}).json()["result"]["task"]["artifacts"][0]["parts"]
     assert (part.get("data") or json.loads(part["text"]))["value"] == value

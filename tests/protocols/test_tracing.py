@@ -39,6 +39,7 @@ def work(input_data, context):
     with provider.get_tracer("mine").start_as_current_span("my own work"):
         return {}
 """
+failed_runs = set()
 
 
 async def echo(input_data, context):
@@ -46,7 +47,8 @@ async def echo(input_data, context):
 
 
 async def flaky(input_data, context):
-    if context["attempt"] <= input_data.get("failures", 0):
+    if input_data.get("fails_once") and context["run_id"] not in failed_runs:
+        failed_runs.add(context["run_id"])
         raise RuntimeError(SECRET)
     return input_data
 
@@ -120,7 +122,7 @@ def test_a_run_is_one_trace_in_which_a_join_links_its_contributors(mesh, receive
 
 
 def test_a_failure_is_marked_without_the_agents_words_and_a_retry_has_its_own_span(mesh, receiver):
-    run = mesh.run({"failures": 1}, agent="flaky")
+    run = mesh.run({"fails_once": True}, agent="flaky")
     step, root = trace_of(receiver, run)
     assert (step["failed"], step["attributes"]["error.type"], root["failed"]) == (True, "handler_error", True)
     assert SECRET in run["error"]

@@ -13,6 +13,7 @@ from a2a.server.request_handlers import RequestHandler, validate_request_params
 from a2a.utils import errors
 from a2a.utils.constants import DEFAULT_LIST_TASKS_PAGE_SIZE
 from a2a.utils.task import validate_page_size
+from msgspec.structs import replace
 from starlette.requests import Request
 
 from agentmesh.bus.log import Position
@@ -135,6 +136,7 @@ class Handler(RequestHandler):
                     newest = change
                 elif change:
                     if change.ended_at and (change.id in state.active or change.id > state.steps):
+                        told = replace(told, status=Status.RUNNING)
                         yield progress_of(told, change)
                 elif newest.status == until or self._runs.is_closing:
                     break
