@@ -71,7 +71,7 @@ class Site:
         await _until_it_works(partial(Revisions(self.bus).publish, mesh))
         self._run_mesh(mesh, _settings(proxy.port for proxy in self.proxies))
         probes = Tasks()
-        probes.start(every(1, self._restart_servers_without_jetstream))
+        probes.start(every(1, self._restart_unhealthy_servers))
         stack.push_async_callback(probes.cancel)
         await first_of(self.ready(), self._fail_at_first_exit())
 
@@ -112,14 +112,14 @@ class Site:
         (self.folder / f"{name}.conf").write_text(json.dumps(config, indent=2))
         return Program(("nats-server", "--config", f"{name}.conf"), dict(os.environ), self.folder)
 
-    async def _restart_servers_without_jetstream(self):
-        """A server that meets a full disk turns JetStream off. This is what the chart's liveness probe does then."""
+    async def _restart_unhealthy_servers(self):
+        """A server that has met a full disk stores no more until it restarts. The chart's liveness probe does this."""
         for name, ports in self.servers.items():
             with suppress(aiohttp.ClientError, TimeoutError):
-                url = f"http://127.0.0.1:{ports['http']}/healthz?js-enabled-only=true"
+                url = f"http://127.0.0.1:{ports['http']}/healthz"
                 async with self.http.get(url, timeout=aiohttp.ClientTimeout(1)) as answer:
                     ports["unhealthy"] = 0 if answer.ok else ports.get("unhealthy", 0) + 1
-                if ports["unhealthy"] >= 3:
+                if ports["unhealthy"] >= (5 if len(self.servers) == 1 else 20):
                     ports["unhealthy"] = 0
                     self.signal(name, signal.SIGKILL)
 

@@ -34,7 +34,7 @@ async def keep_house(runs: Runs, observers: Sequence[Observer]) -> None:
                 until_lost(),
                 every(0.1, indexer.follow),
                 every(0.25, Timers(runs).fire_due),
-                every(1, QueueWatch(runs).end_overdue),
+                every(2, QueueWatch(runs).end_overdue),
             )
     finally:
         await leases.leave()

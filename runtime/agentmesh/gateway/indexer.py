@@ -29,7 +29,7 @@ from agentmesh.tasks import in_groups
 Observer = Callable[[Record], None]
 """Sees each record once, unless the gateway dies just then."""
 
-_PAUSE_SECONDS = 0.25
+_PAUSE_SECONDS, _IDLE_PAUSE_SECONDS = 0.25, 1.0
 _YOUNG_SECONDS, _YOUNG_RUNS = 3.0, 256
 _RECORDS_BETWEEN_BREATHS = 64
 log = logging.getLogger(__name__)
@@ -61,11 +61,11 @@ class Indexer:
                     row = await self._index.save(progress, row)
                 await self._observe(records)
                 if len(batch) < BATCH and not has_more:
-                    await self._pause()
+                    await self._pause(_PAUSE_SECONDS if batch else _IDLE_PAUSE_SECONDS)
 
-    async def _pause(self) -> None:
+    async def _pause(self, seconds: float) -> None:
         with suppress(TimeoutError):
-            async with asyncio.timeout(_PAUSE_SECONDS):
+            async with asyncio.timeout(seconds):
                 await self._hurry.wait()
         self._hurry.clear()
 
