@@ -13,22 +13,29 @@ def mesh(tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def browser():
+def tab(mesh):
+    """One for all tests: a new one costs more than most of them do."""
     expect.set_options(timeout=30_000)
     with chromium() as browser:
-        yield browser
+        yield browser.new_page(base_url=mesh.url, viewport={"width": 1440, "height": 860})
 
 
 @pytest.fixture
-def page(browser, mesh):
+def page(tab, mesh):
     """A test also fails on a script's error, a breach of the page's policy, or a request to another host."""
     faults = []
-    with browser.new_context(base_url=mesh.url, viewport={"width": 1440, "height": 860}) as context:
-        page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("console", lambda m: m.type == "error" and "Failed to load" not in m.text and faults.append(m.text))
-        page.on("request", lambda request: request.url.startswith(mesh.url) or faults.append(request.url))
-        yield page
+    listeners = {
+        "pageerror": lambda error: faults.append(error),
+        "console": lambda line: line.type == "error" and "Failed to load" not in line.text and faults.append(line.text),
+        "request": lambda request: request.url.startswith(mesh.url) or faults.append(request.url),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    yield tab
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    tab.goto("/healthz")
+    tab.evaluate("sessionStorage.clear(); localStorage.clear()")
     assert not faults
 
 

@@ -60,7 +60,7 @@ def test_a_run_is_followed_live(console, mesh):
 def test_a_run_is_canceled(console, mesh):
     run = mesh.run({"amount": 500})
     status = open_run(console, run)
-    console.on("dialog", lambda dialog: dialog.accept())
+    console.once("dialog", lambda dialog: dialog.accept())
     console.get_by_role("button", name="Cancel run").click()
     expect(status).to_have_text("canceled")
     assert mesh.read(run)["status"] == "canceled"
