@@ -58,6 +58,9 @@ def test_it_listens_on_loopback_only_and_asks_for_credentials(mesh):
     sockets = [found for pid in note.pids.values() for found in psutil.Process(pid).net_connections()]
     assert {found.laddr.ip for found in sockets if found.status == "LISTEN"} == {"127.0.0.1"}
     assert httpx.get(f"{note.url}/v1/runs", trust_env=False).status_code == 401
+    config = json.loads((mesh.data / "nats.conf").read_text())
+    monitored = [f"http://{config['http']}{path}" for path in ("/varz", f"{config['http_base_path']}/healthz")]
+    assert [httpx.get(url, trust_env=False).status_code for url in monitored] == [404, 200]
     with socket.create_connection(("127.0.0.1", urlsplit(note.nats_url).port)) as nats, nats.makefile("rb") as lines:
         lines.readline()
         nats.sendall(b"CONNECT {}\r\nPING\r\n")

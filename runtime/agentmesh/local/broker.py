@@ -23,10 +23,14 @@ def broker(folder: Path, *, sync: bool = True) -> tuple[Program, str]:
     jetstream: dict[str, object] = {"store_dir": "nats", "max_file_store": shutil.disk_usage(folder).total}
     if sync and version >= _FIRST_TO_SYNC:
         jetstream["sync_interval"] = "always"
+    # The monitoring port takes no password, so its path is the secret.
+    monitor_port, monitor_path = free_port(), f"/{secrets.token_hex(24)}"
     # Paths are relative, so that no folder's name has to be spelt in the server's own syntax.
     config = {
         "listen": f"127.0.0.1:{port}",
         "authorization": {"user": "agentmesh", "password": password},
+        "http": f"127.0.0.1:{monitor_port}",
+        "http_base_path": monitor_path,
         "jetstream": jetstream,
         "log_file": "nats.log",
         "logfile_size_limit": 2**24,
@@ -34,7 +38,8 @@ def broker(folder: Path, *, sync: bool = True) -> tuple[Program, str]:
     path = folder.absolute() / "nats.conf"
     path.touch(0o600)
     path.write_text(json.dumps(config, indent=2))
-    program = Program((executable, "--config", str(path)), inherited_env(), folder, log=folder / "nats.log")
+    health = monitor_port, f"{monitor_path}/healthz"
+    program = Program((executable, "--config", str(path)), inherited_env(), folder, folder / "nats.log", health)
     return program, f"nats://agentmesh:{password}@127.0.0.1:{port}"
 
 

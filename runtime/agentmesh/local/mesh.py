@@ -19,6 +19,7 @@ from agentmesh.local import programs
 from agentmesh.local.broker import broker
 from agentmesh.local.errors import CannotStart
 from agentmesh.local.fleet import GATEWAY, NATS, Fleet, Probe
+from agentmesh.local.liveness import Liveness
 from agentmesh.local.ports import free_port, is_free, is_listening, is_ready
 from agentmesh.local.running import Running, claimed, read_running, write_running
 from agentmesh.local.supervisor import Program, Say
@@ -105,6 +106,8 @@ class LocalMesh:
         tasks = Tasks()
         stack.push_async_callback(tasks.cancel)
         tasks.start(every(2, self._stop_removed_agents))
+        if NATS in self.processes:
+            tasks.start(every(2, Liveness(self.processes[NATS], self._data).probe))
 
     async def _connect(self) -> None:
         name = self.loaded.mesh.name

@@ -9,6 +9,7 @@ from agentmesh.local.errors import CannotStart
 
 _PORTS = range(10_000, 32_000)
 """Below the ports that systems give to outgoing connections, one of which could take ours while a process restarts."""
+_ANSWER_SECONDS = 10.0
 _given: set[int] = set()
 
 
@@ -37,10 +38,16 @@ async def is_listening(port: int) -> bool:
 
 
 async def is_ready(port: int) -> bool:
+    return await http_status(port, "/readyz") == 200
+
+
+async def http_status(port: int, path: str) -> int | None:
+    """None if nothing answers."""
     try:
-        reader, writer = await asyncio.open_connection("127.0.0.1", port)
-        with closing(writer):
-            writer.write(b"GET /readyz HTTP/1.1\r\nHost: localhost\r\n\r\n")
-            return (await reader.readline()).startswith(b"HTTP/1.1 200")
-    except OSError:
-        return False
+        async with asyncio.timeout(_ANSWER_SECONDS):
+            reader, writer = await asyncio.open_connection("127.0.0.1", port)
+            with closing(writer):
+                writer.write(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+                return int((await reader.readline()).split()[1])
+    except (OSError, IndexError, ValueError):
+        return None

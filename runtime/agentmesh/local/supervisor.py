@@ -29,6 +29,8 @@ class Program:
     cwd: Path
     log: Path | None = None
     """Where it reports, if not on its output."""
+    health: tuple[int, str] | None = field(default=None, repr=False)
+    """The port and path at which it says whether it is well."""
 
 
 class Supervised:
@@ -51,6 +53,10 @@ class Supervised:
         await asyncio.wait([self._keeper], timeout=patience_seconds)
         self._signal(signal.SIGKILL)
         await self._keeper
+
+    def restart(self, why: str) -> None:
+        self._say(self.label, why)
+        self._signal(signal.SIGKILL)
 
     async def _keep_running(self) -> None:
         pause = 0.0
