@@ -26,6 +26,7 @@ Nobody else can have recorded it, as a message comes again only after twice as l
 heard. Neither holds across a reconnection.
 """
 MAX_RESUMED_ALONE = 2
+_DYING_SECONDS = 0.3
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS, _LONGEST_RETRY_AFTER_SECONDS = 0.2, 10.0, 120.0
 
 
@@ -104,6 +105,10 @@ class Attempts:
                     event = await self._callers.call(job)
             except AgentUnavailable:
                 job.attempts -= 1
+                raise
+            except AgentCrashed:
+                # A dying process still accepts connections for a moment, and the next call would take the blame.
+                await asyncio.sleep(_DYING_SECONDS)
                 raise
             except TimeoutError:
                 limit = (
