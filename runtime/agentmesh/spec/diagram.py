@@ -59,7 +59,7 @@ def _drawing(mesh: Mesh) -> tuple[list[_Box], list[_Arrow]]:
 
 def _box(name: str, agent: Agent, topology: Topology) -> _Box:
     gate = topology.gates.get(name)
-    notes = [gate and f"waits for {gate.text}", agent.agent_type, agent.narration and "with narration"]
+    notes = [f"waits for {gate.text}" if gate else None, agent.agent_type, agent.narration and "with narration"]
     role = agent.agent_type or ("router" if agent.router else "gate" if gate else "agent")
     return _Box(role, [name, *filter(None, notes)])
 

@@ -15,7 +15,7 @@ def reference_problems(mesh: Mesh) -> Iterator[Problem]:
     references = list(_references(mesh))
     targets = {name: {route.agent for route in agent.can_call} for name, agent in mesh.agents.items()}
     for name, agent in mesh.agents.items():
-        path = ("agents", name, "wait_for")
+        path: tuple[str | int, ...] = ("agents", name, "wait_for")
         if name.lower() in KEYWORDS:
             yield Problem(
                 path[:2], f"{show(name)} is a keyword of `wait_for`", "rename the agent", code="reserved-name"
