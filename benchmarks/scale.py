@@ -19,7 +19,7 @@ from benchmarks.measure import load
 NARROW = 4
 STEPS_MEASURED = 4000
 LOOPS, STEPS_A_LAP, LAPS_MEASURED = 16, 4, 10
-IDLE_SECONDS = 10
+IDLE_SECONDS, PAGES = 10, 15
 
 
 @asynccontextmanager
@@ -105,26 +105,31 @@ async def waiting(count):
         assert (await bench.post("/v1/runs", input={"text": "x" * 200}))["status"] == "waiting"
 
     async with serve({"entry": "reviewer", "agents": {"reviewer": {"agent_type": "human"}}}) as bench:
-        empty = await idle_share(bench)
+        empty = await idle_shares(bench)
         await load(run_once, bench.meter, callers=32, runs=count)
-        full = await idle_share(bench)
-        report(f"CPU with {count} waiting", f"{full:.2%} of a core ({empty:.2%} with none)", "under 1%", full < 0.01)
+        full = await idle_shares(bench)
+        parts = ", ".join(f"{label} {share:.2%} against {empty[label]:.2%} with none" for label, share in full.items())
+        total = sum(full.values())
+        report(f"CPU with {count} waiting", f"{total:.2%} of a core ({parts})", "under 1%", total < 0.01)
         pages = {
             "the first page of requests": ("/v1/approvals", bench.local.approver_token),
             "a page from their middle": (f"/v1/approvals?cursor={count // 2}", bench.local.approver_token),
             "a page of the waiting runs": ("/v1/runs?status=waiting", bench.local.token),
         }
         for name, (path, token) in pages.items():
-            seconds = median([await page_seconds(bench, path, token) for _ in range(15)])
-            report(f"Listing {name}", f"{seconds * 1e3:.0f} ms", "under 100 ms", seconds < 0.1)
+            before = await cpu_seconds(bench)
+            seconds = median([await page_seconds(bench, path, token) for _ in range(PAGES)])
+            figure = f"{seconds * 1e3:.0f} ms, with {(await cpu_seconds(bench) - before) / PAGES * 1e3:.0f} ms of CPU"
+            report(f"Listing {name}", figure, "under 100 ms", seconds < 0.1)
 
 
-async def idle_share(bench):
+async def idle_shares(bench):
     await cpu_seconds(bench)
     await asyncio.sleep(4)  # Runs get their rows in the index once they are three seconds old.
-    before = await cpu_seconds(bench)
+    before = bench.meter.cpu_seconds()
     await asyncio.sleep(IDLE_SECONDS)
-    return (await cpu_seconds(bench) - before) / IDLE_SECONDS
+    after = bench.meter.cpu_seconds()
+    return {label: (after[label] - before[label]) / IDLE_SECONDS for label in ("gateway", "nats")}
 
 
 async def page_seconds(bench, path, token):
