@@ -106,6 +106,7 @@ agents = Starlette(
         agent("wordy", mode="text/plain"),
         agent("elsewhere", port=OTHER_PORT),
         agent("nonsense", answer=nonsense),
+        agent("old_nonsense", version="0.3", answer=nonsense),
     ]
 )
 

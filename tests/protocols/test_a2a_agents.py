@@ -1,5 +1,6 @@
 """`a2a:` agents, against the SDK's server."""
 
+import json
 import signal
 import socket
 
@@ -35,6 +36,7 @@ def mesh(remote, tmp_path_factory):
 
     agents = {name: at(name) for name in ("plain", "rest", "old", "wordy", "elsewhere", "nonsense", "cardless")} | {
         "typed": at("plain/.well-known/agent-card.json", yields={"n": "integer"}),
+        "old_nonsense": at("old_nonsense"),
         "slow": at("plain", timeout=3),
         "mute": at("nonsense", timeout=0.3),
         "tokenless": at("plain", token={"env": "NO_SUCH_TOKEN"}),
@@ -82,6 +84,12 @@ def test_the_tasks_artifacts_are_the_output_with_whole_numbers_whole(mesh, agent
 )
 def test_an_integer_yield_is_met_exactly(mesh, given, n):
     assert repr(mesh.run(given, agent="typed")["result"]) == repr({"typed": {"n": n}})
+
+
+def test_a_large_integer_from_an_agent_of_the_older_protocol_keeps_its_digits(mesh):
+    said = {"kind": "message", "messageId": "m", "role": "agent", "parts": [{"kind": "data", "data": {"n": 2**53 + 1}}]}
+    body = json.dumps({"jsonrpc": "2.0", "id": 1, "result": said})
+    assert mesh.send("old_nonsense", {"do": "answer", "status": 200, "body": body})["response"] == {"n": 2**53 + 1}
 
 
 def test_text_goes_and_comes_as_text(mesh):

@@ -19,6 +19,8 @@ TEXT = "text/plain"
 MAX_VALUES, MAX_DEPTH, MAX_INTEGER = 20_000, 25, 2**53
 ENVELOPE_DEPTH = 5
 """How deep a part's data lies in a request."""
+_IS_JSON = "agentmesh.dev/json"
+"""In a text part's metadata, for A2A 0.3, where text has no media type."""
 _HOLDERS_OF_PARTS = {"params", "result", "task", "status", "message", "artifacts", "history"}
 
 
@@ -28,7 +30,7 @@ def part_of(value: Any) -> Part:
             return Part(text=text)
         case _ if fits(value):
             return new_data_part(value, JSON)
-    return Part(text=json.encode(value).decode(), media_type=JSON)
+    return Part(text=json.encode(value).decode(), media_type=JSON, metadata={_IS_JSON: True})
 
 
 def text_part_of(value: Any) -> Part:
@@ -80,12 +82,13 @@ def protect_data(document: Any) -> None:
         for item in value if isinstance(value, list) else [value]:
             if key in _HOLDERS_OF_PARTS:
                 protect_data(item)
-            elif key == "parts" and isinstance(item, dict) and "kind" not in item and not fits(item.get("data")):
-                item.update(text=json.encode(item.pop("data")).decode(), mediaType=JSON)
+            elif key == "parts" and isinstance(item, dict) and not fits(item.get("data")):
+                item.update(text=json.encode(item.pop("data")).decode(), metadata={_IS_JSON: True})
+                item.update({"kind": "text"} if "kind" in item else {})
 
 
 def _is_data(part: Part) -> bool:
-    return part.HasField("data") or (part.HasField("text") and part.media_type == JSON)
+    return part.HasField("data") or (part.HasField("text") and (part.media_type == JSON or _IS_JSON in part.metadata))
 
 
 def _data_in(part: Part) -> Any:

@@ -22,7 +22,7 @@ from agentmesh.service.runs import Runs
 _MAX_VALUES = 2 * parts.MAX_VALUES
 _DOES_NOT_FIT = (
     f"the body has over {_MAX_VALUES} values, is nested too deeply, or has an integer above 2^53;"
-    " put such data into one data part, under A2A 1.0"
+    " put such data into one data part"
 )
 
 # The SDK logs each request that it refuses, with pieces of its payload. The caller is told, and our own faults logged.
