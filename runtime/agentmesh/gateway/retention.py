@@ -21,7 +21,7 @@ class Retention:
         self._index = index
         self._next_look = 0.0
         self._kept_since = 0.0
-        """When the oldest listed run ended, or the list was last seen empty. Until that is due, no page need be read."""
+        """When the oldest listed run ended, or the list was last seen empty. No page is read until that is due."""
 
     async def sweep(self, progress: Progress) -> bool:
         """Clear what is due of the oldest page, and move `first_page` on if that is all. True if more may be due."""
