@@ -34,9 +34,9 @@ class QueueWatch:
         for stream in (Stream.WORK, Stream.KEYED):
             for agent in (await self._store.counts(stream)).keys() - {WEBHOOK_QUEUE}:
                 head = await self._store.next(stream, agent)
-                if head is None or (stream == Stream.WORK and await clear_leftover(self._store, head)):
+                if head and stream == Stream.WORK and await clear_leftover(self._store, self._runs.journal, head):
                     continue
-                if not await self._overdue(stream, head):
+                if head is None or not await self._overdue(stream, head):
                     continue
                 if not await has_members(self._runs.bus, agent):
                     unserved[agent] = self._unserved_since.get(agent, time.time())
