@@ -20,10 +20,13 @@ RUN python -m hatchling build --target wheel
 FROM dependencies
 # The base image ships the standard library without bytecode, which a read-only container would compile at every start.
 RUN python -m compileall -q -x 'site-packages|/tests?/' /usr/local/lib/python3.13 \
+    && pip install dumb-init==1.2.5.post1 \
     && useradd --uid 65532 --user-group --no-create-home --home-dir /tmp agentmesh
 COPY --from=wheel /src/dist dist
 RUN pip install --compile --no-deps dist/*.whl && rm -r /src
 ENV PYTHONUNBUFFERED=1
 WORKDIR /app
 USER 65532:65532
+# Process 1 never hears a SIGTERM that comes before it has a handler, as while Python imports. Its child does.
+ENTRYPOINT ["dumb-init", "--single-child", "--"]
 CMD ["python", "-m", "agentmesh_operator"]

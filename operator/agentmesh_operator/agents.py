@@ -86,7 +86,6 @@ def _program(site: pods.Site, name: str) -> Object:
     container = {
         "name": "agent",
         "image": agent.image or site.config.image,
-        "command": ["python", "-m", "agentmesh.sdk", agent.handler] if agent.handler else agent.command,
         "env": pods.unique([*agent.env, *pods.variables(own)]),
         "envFrom": agent.env_from,
         "resources": agent.resources,
@@ -94,10 +93,11 @@ def _program(site: pods.Site, name: str) -> Object:
         "lifecycle": {"preStop": {"httpGet": {"path": f"/drain/{token}", "port": SIDECAR_METRICS_PORT}}},
         "securityContext": pods.RESTRICTED,
     }
-    if not agent.image:
-        return {"containers": [container | {"imagePullPolicy": site.config.image_pull_policy}]}
+    command = ["python", "-m", "agentmesh.sdk", agent.handler] if agent.handler else agent.command
+    if not agent.image:  # ours, whose entry point passes signals on
+        return {"containers": [container | {"args": command, "imagePullPolicy": site.config.image_pull_policy}]}
     # Most images name no user, and would be refused as root.
-    return {"containers": [container], "securityContext": {"runAsUser": pods.USER_ID}}
+    return {"containers": [container | {"command": command}], "securityContext": {"runAsUser": pods.USER_ID}}
 
 
 def _code(config_map: str, modules: Mapping[str, str]) -> Object:

@@ -65,7 +65,7 @@ def runtime_container(site: Site, name: str, port_name: str, port: int, env: lis
         "name": name,
         "image": site.config.image,
         "imagePullPolicy": site.config.image_pull_policy,
-        "command": ["python", "-m", f"agentmesh.{name}"],
+        "args": ["python", "-m", f"agentmesh.{name}"],
         "env": unique([*env, *own]),
         "ports": [{"name": port_name, "containerPort": port}],
         "volumeMounts": [{"name": "agentmesh-nats", "mountPath": NATS_FOLDER, "readOnly": True}],

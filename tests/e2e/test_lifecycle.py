@@ -36,8 +36,8 @@ def test_objects_of_others_are_left_alone(kube):
     with new_revision(kube):
         kube("delete", "service/desk-gateway")
     kube("delete", "agentmesh/desk", "--cascade=foreground", "--timeout=60s")
+    eventually(lambda: kube.versions("secrets") == {"Secret/desk-gateway": before["Secret/desk-gateway"]})
     assert kube.exists("deployment/lookalike")
-    assert kube.versions("secrets") == {"Secret/desk-gateway": before["Secret/desk-gateway"]}
 
 
 async def test_credentials_reach_one_mesh_and_never_the_users_container(release, kube):

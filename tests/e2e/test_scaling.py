@@ -58,6 +58,13 @@ def test_work_waits_at_zero_and_the_status_follows_the_pods(kube):
         assert desk.run({})["status"] == "completed"
 
 
+def test_a_pod_that_is_deleted_as_it_starts_does_not_linger(kube):
+    kube.apply(*idle(work={"url": "http://idle/", "resources": {"limits": {"cpu": 0.1}}}))  # so that it starts slowly
+    pod = eventually(lambda: kube.pods("agentmesh.dev/agent=work"), pause=0.05)[0]["metadata"]["name"]
+    kube("wait", f"pod/{pod}", "--for=jsonpath={.status.phase}=Running", "--timeout=90s")
+    kube("delete", "pod", pod, "--timeout=90s")  # its grace period is 330 s
+
+
 def test_a_rollout_under_load_loses_no_step_and_repeats_none(kube):
     def calls():
         return sorted(re.findall(r"call=(\w+)", kube("logs", "ledger")))

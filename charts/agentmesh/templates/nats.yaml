@@ -95,9 +95,12 @@ spec:
             httpGet: {path: "/healthz?js-server-only=true", port: monitor}
             periodSeconds: 5
             timeoutSeconds: 5
+          # After one failed write, as on a full disk, a stream refuses all writes until the server restarts. Only the
+          # full check shows that. In a cluster it also fails while there is no quorum, so it gets longer there.
           livenessProbe:
-            httpGet: {path: "/healthz?js-enabled-only=true", port: monitor}
-            periodSeconds: 30
+            httpGet: {path: /healthz, port: monitor}
+            periodSeconds: 10
+            failureThreshold: {{ gt $replicas 1 | ternary 30 3 }}
             timeoutSeconds: 10
           resources: {{ toJson .Values.nats.resources }}
           volumeMounts:
