@@ -24,6 +24,7 @@ agents:
   close: {wait_for: (urgent OR routine) AND audit}
   flaky: {retries: 2}
   slow: {timeout: 0.3}
+  person: {agent_type: human}
 """
 
 
@@ -91,6 +92,18 @@ def test_a_timeout_is_named_and_not_retried(mesh):
     assert run["error"] == "slow: it did not answer within the timeout of 0.3 s"
     assert mesh.read(run)["steps"][0]["status"] == "timeout"
     assert len(mesh.calls_of(run)) == 1
+
+
+def test_the_timeout_of_a_send_holds_for_a_person_too(mesh):
+    sent = mesh.send("person", timeout=0.5)
+    eventually(lambda: mesh.read(sent)["error"] == "nobody answered within the timeout of 0.5 s")
+
+
+def test_a_refused_run_is_counted(mesh):
+    labels = {"agent": "close", "outcome": "policy_rejected"}
+    before = mesh.metric("agentmesh_deliveries_total", **labels)
+    assert mesh.http.post("/v1/runs", json={"input": {}, "agent": "close"}).status_code == 403
+    assert mesh.metric("agentmesh_deliveries_total", **labels) == before + 1
 
 
 def test_deliveries_are_counted(mesh):

@@ -10,6 +10,8 @@ from agentmesh.routing.ids import is_run_id
 from agentmesh.routing.plan import Plan
 from agentmesh.routing.state import Origin, Step
 
+PAST_DEADLINE = "no replica took the work before the send's deadline"
+
 
 async def open_envelope(revisions: Revisions, data: bytes, agent: str) -> tuple[Envelope, Plan]:
     """Raises `Unreadable` unless the message is a step for this agent."""
@@ -27,5 +29,5 @@ async def open_envelope(revisions: Revisions, data: bytes, agent: str) -> tuple[
 def why_overdue(plan: Plan, origin: Origin, step: Step, waited_seconds: float, now: float) -> str:
     limit = plan.agent(step.agent).spec.queue_timeout
     if origin.deadline and now >= origin.deadline:
-        return "no replica took the work before the send's deadline"
+        return PAST_DEADLINE
     return f"no replica took the work within the queue_timeout of {limit:g} s" if waited_seconds > limit else ""

@@ -6,6 +6,7 @@ most end before they need a row. Ended runs fill numbered pages, in the order of
 
 import asyncio
 import time
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -109,9 +110,10 @@ class Index:
                 continue
             return True
 
-    async def open_rows(self, status: str = "*", agent: str = "*", session: str = "*") -> list[OpenRow]:
+    async def open_rows(self, status: str = "*", agent: str = "*", session: str = "*") -> Iterator[OpenRow]:
+        """The newest first."""
         keys = await self._store.counts(Stream.INDEX, OpenRow("*", "*", status, agent, session, "*").key)
-        return [OpenRow(*key.split(".")[1:]) for key in keys]
+        return (OpenRow(*key.split(".")[1:]) for key in sorted(keys, reverse=True))
 
     async def add_row(self, row: OpenRow) -> None:
         await self._store.put(Stream.INDEX, row.key, encode(Versioned()))

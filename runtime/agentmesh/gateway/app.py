@@ -25,7 +25,6 @@ from agentmesh.service.delivery import Delivery
 from agentmesh.service.endpoints import health_endpoints, session_endpoint
 from agentmesh.service.http import Endpoint, application
 from agentmesh.service.lifecycle import with_mesh
-from agentmesh.service.metrics import Metrics
 from agentmesh.service.runs import Runs
 from agentmesh.settings import GatewaySettings
 from agentmesh.tasks import every
@@ -45,11 +44,11 @@ async def run_gateway(settings: GatewaySettings, stop: Stop) -> None:
     await with_mesh(settings, stop, serve, settings.data_dir)
 
 
-def _api(runs: Runs, metrics: Metrics, protocols: Protocols, tokens: Tokens, stop: Stop) -> list[Endpoint]:
+def _api(runs: Runs, protocols: Protocols, tokens: Tokens, stop: Stop) -> list[Endpoint]:
     gauges = Gauges(runs)
-    metrics.registry.register(gauges)
+    runs.metrics.registry.register(gauges)
     return [
-        *RunsApi(runs, Delivery(runs, metrics.count_refusal), protocols.trace).endpoints(tokens.caller),
+        *RunsApi(runs, Delivery(runs), protocols.trace).endpoints(tokens.caller),
         *ListingApi(runs).endpoints(tokens.caller),
         *MeshApi(runs).endpoints(tokens.caller),
         *ExplainApi(runs).endpoints(tokens.caller),
@@ -57,7 +56,7 @@ def _api(runs: Runs, metrics: Metrics, protocols: Protocols, tokens: Tokens, sto
         *ApprovalsApi(runs).endpoints(tokens.approver),
         session_endpoint(runs.bus.store, tokens.caller),
         *health_endpoints(
-            metrics.registry, lambda: "" if runs.bus.is_connected else "not connected to NATS", gauges.measure
+            runs.metrics.registry, lambda: "" if runs.bus.is_connected else "not connected to NATS", gauges.measure
         ),
     ]
 
@@ -65,10 +64,9 @@ def _api(runs: Runs, metrics: Metrics, protocols: Protocols, tokens: Tokens, sto
 async def _serve(
     settings: GatewaySettings, tokens: Tokens, stop: Stop, protocols: Protocols, runs: Runs, current: Plan
 ) -> None:
-    metrics = Metrics(settings.mesh)
-    run_metrics = RunMetrics(metrics)
+    run_metrics = RunMetrics(runs.metrics)
     run_metrics.expect(current.mesh)
-    api = _api(runs, metrics, protocols, tokens, stop)
+    api = _api(runs, protocols, tokens, stop)
     app = application(
         [*api, openapi_endpoint(api, tokens.schemes), *console_endpoints()], protocols.routes(tokens.caller)
     )

@@ -159,7 +159,7 @@ class ApprovalsApi:
     async def _describe(self, plan: Plan, position: Position, step: Step) -> Approval:
         run, agent = position.state.origin.run, plan.agent(step.agent)
         results = await self._runs.journal.log.results(run, step.input.refs, position.results)
-        expires_at = step.at + agent.spec.timeout_seconds
+        expires_at = step.at + plan.timeout_seconds(position.state.origin, step.agent)
         given = inputs.input_for(step, results)
         return Approval(
             f"{run}-{step.id}", run, step.agent, agent.spec.description, given, _schema(plan, step), step.at, expires_at

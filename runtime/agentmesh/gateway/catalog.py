@@ -5,6 +5,7 @@ ends, so however the runs move on between two pages, none is met twice and none 
 """
 
 import asyncio
+import heapq
 from collections import deque
 from collections.abc import AsyncGenerator, Hashable, Iterable
 from contextlib import aclosing
@@ -89,16 +90,17 @@ class Catalog:
                     if summary.seq <= since and (after is None or place < after):
                         yield Candidate(place, summary.run, token(summary.session_id or summary.run), summary.ended_at)
 
-    async def _open_since(self, since: int, progress: Progress, wanted: Filter) -> list[OpenRow]:
+    async def _open_since(self, since: int, progress: Progress, wanted: Filter) -> Iterable[OpenRow]:
         """The newest first. A run that is moving on may have two rows."""
         rows = [OpenRow.of(summary) for summary in progress.young if wanted.admits(summary)]
+        stored: Iterable[OpenRow] = ()
         if wanted.status in (None, *_OPEN):
             session = token(wanted.session_id) if wanted.session_id else "*"
             stored = await self._index.open_rows(wanted.status or "*", wanted.agent or "*", session)
-            rows += [row for row in stored if not (wanted.in_session and row.session == token(row.run))]
+        stored = (row for row in stored if not (wanted.in_session and row.session == token(row.run)))
         # Only now: the indexer lists a run as ended before it removes its row.
         rows += [OpenRow.of(summary) for summary in await self._ended_since(since, progress) if wanted.admits(summary)]
-        return sorted(rows, reverse=True)
+        return heapq.merge(stored, sorted(rows, reverse=True), reverse=True)
 
     async def _ended_since(self, since: int, progress: Progress) -> list[Summary]:
         """The indexer may have filled pages that `progress` does not count yet."""

@@ -16,9 +16,9 @@ from msgspec import json
 from agentmesh.bus.errors import NewerFormat, NotFound, Unreadable
 from agentmesh.bus.formats import Envelope, decode
 from agentmesh.bus.queue import Taken
-from agentmesh.routing.state import Step
+from agentmesh.routing.plan import Plan
+from agentmesh.routing.state import Origin, Step
 from agentmesh.service.runs import Runs
-from agentmesh.spec.mesh import Mesh
 
 _TIMEOUT_SECONDS = 10.0
 _LONGEST_PAUSE_SECONDS = 900.0
@@ -36,7 +36,7 @@ async def notify(runs: Runs, taken: Taken) -> float | None:
         position = await runs.journal.log.position(envelope.state.origin.run)
         step = position.state.active.get(envelope.step) if position else None
         mesh = (await runs.revisions.current.get()).mesh
-        pinned = (await runs.revisions.get(envelope.state.origin.revision)).mesh
+        pinned = await runs.revisions.get(envelope.state.origin.revision)
     except NewerFormat:
         return _TIMEOUT_SECONDS
     except (Unreadable, NotFound):
@@ -45,7 +45,9 @@ async def notify(runs: Runs, taken: Taken) -> float | None:
         return None
     run, hook = envelope.state.origin.run, mesh.approval_webhook
     try:
-        await _post(hook.url, _secret(hook.signing_key.env), f"{run}-{step.id}", _body(pinned, run, step))
+        await _post(
+            hook.url, _secret(hook.signing_key.env), f"{run}-{step.id}", _body(pinned, envelope.state.origin, step)
+        )
     except _NotDelivered as trouble:
         log.warning("approval_webhook: %s", trouble, extra={"run_id": run, "step": step.id})
         return min(2.0 ** min(taken.deliveries - 1, 20), _LONGEST_PAUSE_SECONDS)
@@ -61,12 +63,12 @@ def _secret(variable: str) -> bytes:
     raise _NotDelivered(f"${variable} is not set, or not base64; make a key with `openssl rand -base64 32`")
 
 
-def _body(mesh: Mesh, run: str, step: Step) -> bytes:
+def _body(plan: Plan, origin: Origin, step: Step) -> bytes:
     """Without the input: that is for whoever has the approver token."""
-    expires_at = step.at + mesh.agents[step.agent].timeout_seconds
+    run, expires_at = origin.run, step.at + plan.timeout_seconds(origin, step.agent)
     request = {
         "id": f"{run}-{step.id}",
-        "mesh": mesh.name,
+        "mesh": plan.mesh.name,
         "run_id": run,
         "agent": step.agent,
         "expires_at": expires_at,

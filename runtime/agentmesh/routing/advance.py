@@ -23,7 +23,7 @@ from agentmesh.routing.events import (
 )
 from agentmesh.routing.outlook import next_move, time_can_fire
 from agentmesh.routing.plan import Plan
-from agentmesh.routing.state import INPUT, Failure, Ref, Source, State, Status, Step
+from agentmesh.routing.state import INPUT, Failure, Origin, Ref, Source, State, Status, Step
 
 
 def advance(plan: Plan, state: State, event: Event, after: int = 0) -> tuple[State, Entry] | None:
@@ -61,7 +61,7 @@ def applies(plan: Plan, state: State, event: Event) -> bool:
     match event:
         case Finished():
             step = state.active.get(event.step)
-            return step is not None and not _has_expired(plan, step, event.at)
+            return step is not None and not _has_expired(plan, state.origin, step, event.at)
         case Started():
             return state.steps == 0
         case Failed() | Resumed() | Saved():
@@ -81,9 +81,9 @@ def failed_steps(state: State) -> list[Failure]:
     return [*state.failures, *in_rounds]
 
 
-def _has_expired(plan: Plan, step: Step, now: float) -> bool:
+def _has_expired(plan: Plan, origin: Origin, step: Step, now: float) -> bool:
     """A person's answer after the timeout is none, even if the timer has not been seen to yet."""
-    return step.agent in plan.topology.humans and now > step.at + plan.agent(step.agent).spec.timeout_seconds
+    return step.agent in plan.topology.humans and now > step.at + plan.timeout_seconds(origin, step.agent)
 
 
 def _is_timing(state: State, event: GateTimedOut) -> bool:

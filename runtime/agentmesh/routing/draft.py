@@ -75,7 +75,7 @@ class Draft:
         self.state.steps = step.id
         self.state.active[step.id] = step
         if step.agent in self.plan.topology.humans:
-            seconds = self.plan.agent(step.agent).spec.timeout_seconds
+            seconds = self.plan.timeout_seconds(self.state.origin, step.agent)
             error = f"nobody answered within the timeout of {seconds:g} s"
             expiry = Failed(step.id, Outcome.TIMEOUT, error, at=self.now + seconds)
             self.effects += [Timer(seconds, expiry), Ask(step, expiry.at)]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from agentmesh.routing.conditions import Condition, compile_condition
 from agentmesh.routing.flow import Flow
+from agentmesh.routing.state import Origin
 from agentmesh.routing.topology import Topology
 from agentmesh.routing.yields import Contract
 from agentmesh.spec.agent import Agent, Kind, Route
@@ -30,6 +31,10 @@ class Plan:
         self.agent = cache(self._agent)
         self.flow = cache(lambda start: Flow(self.topology, start))
         self.gate_requires = lru_cache(maxsize=4096)(self.topology.gate_requires)
+
+    def timeout_seconds(self, origin: Origin, agent: str) -> float:
+        """A send's own timeout takes the place of its agent's."""
+        return origin.timeout or self.agent(agent).spec.timeout_seconds
 
     def _agent(self, name: str) -> AgentPlan:
         spec = self.mesh.agents[name]

@@ -1,8 +1,6 @@
 """Send and publish. A send is a run of one step, and a published event starts a run at each subscriber."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from agentmesh.bus.log import Position
@@ -39,18 +37,15 @@ class Sender(NamedTuple):
 
 
 class Delivery:
-    def __init__(
-        self, runs: Runs, on_refusal: Callable[[str, Outcome], None], policy: RoutingPolicy = route_key_affinity
-    ) -> None:
+    def __init__(self, runs: Runs, policy: RoutingPolicy = route_key_affinity) -> None:
         self._runs = runs
-        self._on_refusal = on_refusal
         self._policy = policy
 
     async def send(self, request: SendRequest, waiting: Waiting, sender: Sender) -> SendAnswer:
         plan, key = await self._runs.revisions.current.get(), request.idempotency_key
         origin = _send_origin(plan, derived_run_id("send", key) if key else new_run_id(), request, waiting, sender)
         try:
-            with self._refusal_counted(plan, [origin]):
+            with self._runs.refusals_counted(plan, [origin]):
                 _check_callers(origin)
                 started = await self._admitted(plan, [origin], request, key, origin.at)
         except Refusal as refusal:
@@ -77,7 +72,7 @@ class Delivery:
         for to in self._policy(plan.mesh, request.topic, request.route_key):
             run = derived_run_id("event", key or message_id, to.agent, to.subscription)
             origins.append(Origin(run, plan.revision, to.agent, now, "event", key=to.key, **shared))
-        with self._refusal_counted(plan, origins):
+        with self._runs.refusals_counted(plan, origins):
             started = await self._admitted(plan, origins, request, key, now)
         # A large payload is stored once for each run: not all of those copies at once.
         at_once = max(1, _PUBLISHED_AT_ONCE_BYTES // (started.input.size + 1))
@@ -91,16 +86,6 @@ class Delivery:
         if origins:
             await self._runs.admit(plan, origins, repeatable=bool(key), size_bytes=len(origins) * started.input.size)
         return started
-
-    @contextmanager
-    def _refusal_counted(self, plan: Plan, origins: list[Origin]) -> Iterator[None]:
-        try:
-            yield
-        except Refusal as refusal:
-            assert refusal.outcome
-            for origin in origins:
-                self._on_refusal(origin.agent if origin.agent in plan.mesh.agents else "", refusal.outcome)
-            raise
 
     async def _answer(self, position: Position, idempotency_key: str | None) -> SendAnswer:
         state, origin = position.state, position.state.origin

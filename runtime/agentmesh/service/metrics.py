@@ -6,8 +6,6 @@ from typing import Any, TypeVar
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
 
-from agentmesh.calls import Outcome
-
 SECONDS_BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
 
 M = TypeVar("M", Counter, Gauge, Histogram)
@@ -31,10 +29,6 @@ class Metrics:
         self, name: str, description: str, *labels: str, buckets: Sequence[float] = SECONDS_BUCKETS
     ) -> Callable[..., Histogram]:
         return self._series(Histogram, f"{name}_seconds", description, labels, buckets=buckets)
-
-    def count_refusal(self, agent: str, outcome: Outcome) -> None:
-        """A refused delivery is in no log, so the process that refuses it counts it."""
-        self.deliveries(agent, outcome).inc()
 
     def _series(
         self, kind: type[M], name: str, description: str, labels: tuple[str, ...], **options: Any

@@ -3,7 +3,8 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from hashlib import blake2b
 from typing import Any, NamedTuple
@@ -12,8 +13,10 @@ from msgspec import json
 
 from agentmesh.bus import blobs
 from agentmesh.bus.connection import Bus, persist
+from agentmesh.bus.envelopes import PAST_DEADLINE
 from agentmesh.bus.errors import BusUnavailable
 from agentmesh.bus.journal import Base, Journal, opened
+from agentmesh.bus.leases import has_members
 from agentmesh.bus.log import Position, position_of
 from agentmesh.bus.news import Newsroom, Watch
 from agentmesh.bus.revisions import Revisions
@@ -27,12 +30,13 @@ from agentmesh.routing.plan import Plan
 from agentmesh.routing.state import Origin, State, Status
 from agentmesh.service.admission import Admission, check_callable
 from agentmesh.service.messages import FeedbackRequest, Request, RunAnswer, RunRequest, Wait
+from agentmesh.service.metrics import Metrics
 from agentmesh.service.refusal import Refusal
 
 ACCEPT_SECONDS = 15.0
 """How long a caller's write waits for a broker that is away."""
 _FIRST_LOOK_SECONDS, _LATER_LOOK_SECONDS = 1.0, 3.0
-_DEADLINE_GRACE_SECONDS = 0.9
+_DEADLINE_GRACE_SECONDS = 2.9
 
 
 class Waiting(NamedTuple):
@@ -48,6 +52,7 @@ class Runs:
         self.revisions = revisions
         self.journal = journal
         self.admission = admission
+        self.metrics = Metrics(bus.mesh)
         self.news = Newsroom(bus)
         self.is_closing = False
         """Once set, callers who still wait get the run as it stands."""
@@ -67,11 +72,22 @@ class Runs:
             session_id=request.session_id,
             traceparent=traceparent,
         )
-        values = sized("context", request.context) if request.context else None
-        started = Started(sized("input", request.input), values, fingerprint(request) if key else "", at=origin.at)
-        size_bytes = started.input.size + (values.size if values else 0)
-        await self.admit(plan, [origin], repeatable=bool(key), size_bytes=size_bytes)
+        with self.refusals_counted(plan, [origin]):
+            values = sized("context", request.context) if request.context else None
+            started = Started(sized("input", request.input), values, fingerprint(request) if key else "", at=origin.at)
+            size_bytes = started.input.size + (values.size if values else 0)
+            await self.admit(plan, [origin], repeatable=bool(key), size_bytes=size_bytes)
         return await self.open(plan, origin, started, waiting)
+
+    @contextmanager
+    def refusals_counted(self, plan: Plan, origins: list[Origin]) -> Iterator[None]:
+        """A refused delivery is in no log, so the process that refuses it counts it."""
+        try:
+            yield
+        except Refusal as refusal:
+            for origin in origins:
+                self.metrics.deliveries(origin.agent if origin.agent in plan.mesh.agents else "", refusal.outcome).inc()
+            raise
 
     async def admit(self, plan: Plan, origins: list[Origin], *, repeatable: bool, size_bytes: int) -> None:
         try:
@@ -217,20 +233,18 @@ class Runs:
     async def _look(self, state: State) -> Position | None:
         try:
             position = await self.position(state.origin.run)
-            deadline = state.origin.deadline
-            if deadline and position.state.active and time.time() > deadline + _DEADLINE_GRACE_SECONDS:
-                return await self.submit(position, self._overdue(position.state))
+            if position.state.status == Status.RUNNING and await self._is_untaken_past_deadline(position.state.origin):
+                (step,) = position.state.active
+                return await self.submit(position, Failed(step, Outcome.UNDELIVERABLE, PAST_DEADLINE, at=time.time()))
         except (BusUnavailable, TimeoutError):
             return None
         return position
 
-    def _overdue(self, state: State) -> Failed:
-        """A replica that had the work would have recorded its timeout by now."""
-        step = next(iter(state.active))
-        if state.status == Status.WAITING:
-            return Failed(step, Outcome.TIMEOUT, "nobody answered before the send's deadline", at=time.time())
-        return Failed(
-            step, Outcome.UNDELIVERABLE, "no replica took the work before the send's deadline", at=time.time()
+    async def _is_untaken_past_deadline(self, origin: Origin) -> bool:
+        """A replica that has the work records its timeout itself, so where there is one, it is given time to."""
+        late_seconds = time.time() - origin.deadline if origin.deadline else 0
+        return late_seconds > _DEADLINE_GRACE_SECONDS or (
+            late_seconds > 0 and not await has_members(self.bus, origin.agent)
         )
 
 

@@ -16,7 +16,6 @@ from agentmesh.service.delivery import Delivery
 from agentmesh.service.endpoints import health_endpoints, session_endpoint
 from agentmesh.service.http import Endpoint, application
 from agentmesh.service.lifecycle import with_mesh
-from agentmesh.service.metrics import Metrics
 from agentmesh.service.runs import Runs
 from agentmesh.settings import SidecarSettings
 from agentmesh.sidecar.attempts import Attempts
@@ -35,7 +34,7 @@ log = logging.getLogger(__name__)
 class Sidecar:
     def __init__(self, settings: SidecarSettings, runs: Runs, current: Plan, stop: Stop) -> None:
         self._settings, self._runs, self._stop = settings, runs, stop
-        self._metrics = Metrics(settings.mesh)
+        self._metrics = runs.metrics
         self._slots = Slots(Agent().concurrency)
         self._callers = Callers(runs.bus, settings, current, runs.journal)
         self._attempts = Attempts(runs.bus, runs.journal, self._callers, self._slots, lambda: self._is_taking_work)
@@ -126,7 +125,7 @@ class Sidecar:
         return "" if self._is_taking_work else "draining, or waiting for the agent to accept connections"
 
     def _local_api(self) -> ASGIApp:
-        delivery = Delivery(self._runs, self._metrics.count_refusal)
+        delivery = Delivery(self._runs)
         endpoints = LocalApi(self._settings.agent, self._worker, self._callers, delivery).endpoints()
         api = application([*endpoints, session_endpoint(self._runs.bus.store), Endpoint("GET", "/drain", self._drain)])
         return application([], [Mount(f"/{self._settings.api_token}", api)]) if self._settings.api_token else api

@@ -95,7 +95,7 @@ class Attempts:
         job.seat = Seat(self._slots, alone=alone)
         async with job.seat:
             await self._prepare(job, alone, waited_since)
-            seconds = job.origin.timeout or job.plan.agent(job.step.agent).spec.timeout_seconds
+            seconds = job.plan.timeout_seconds(job.origin, job.step.agent)
             now = time.time()
             job.deadline = min(now + seconds, job.origin.deadline or now + seconds)
             job.attempts, job.began = job.attempts + 1, job.began or now
