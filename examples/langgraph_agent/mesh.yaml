@@ -11,6 +11,8 @@ agents:
   editor:
     agent_type: human
     yields: {text: string}
-    can_call: [{agent: publisher}]
+    can_call: [{agent: late_edition}]
   publisher:
+    handler: newsroom:publish
+  late_edition:
     handler: newsroom:publish

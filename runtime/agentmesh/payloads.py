@@ -10,6 +10,8 @@ MAX_PAYLOAD_BYTES = 32 * MIB + 64 * 1024
 MAX_BODY_BYTES = 44 * MIB
 """Room for the largest payload in base64."""
 MAX_NESTING = 100
+MAX_CONTAINERS = 2_000_000
+"""Arrays and objects. Each takes many times its bytes once it is read, and nothing else runs meanwhile."""
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _BRACES_AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
@@ -20,6 +22,9 @@ class BadJson(ValueError):
 
 
 def read_json(data: bytes) -> Any:
+    brackets = _brackets(data) if data.count(b"[") + data.count(b"{") > MAX_NESTING else b""
+    if len(brackets) > 2 * MAX_CONTAINERS:
+        raise BadJson(f"has more than {MAX_CONTAINERS} arrays and objects; send it as text, or a reference to it")
     try:
         value = msgspec.json.decode(data)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -27,19 +32,20 @@ def read_json(data: bytes) -> Any:
     except RecursionError:
         value = None
     else:
-        if not _is_too_deep(data):
+        if not _is_too_deep(brackets):
             return value
     raise BadJson(f"nests more than {MAX_NESTING} levels deep; flatten it")
 
 
-def _is_too_deep(data: bytes) -> bool:
-    """For valid JSON. Bytes methods do the work, many times faster than a walk over the value."""
-    if data.count(b"[") + data.count(b"{") <= MAX_NESTING:
-        return False
+def _brackets(data: bytes) -> bytes:
+    """Those outside text, all as square ones. Bytes methods are many times faster than a walk over the value."""
     structure = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_BRACES_AS_BRACKETS, _NOT_STRUCTURE)
-    brackets = b"".join(structure.replace(b'""', b"").split(b'"')[::2])
+    return b"".join(structure.replace(b'""', b"").split(b'"')[::2])
+
+
+def _is_too_deep(brackets: bytes) -> bool:
     for _ in range(MAX_NESTING):
-        brackets = brackets.replace(b"[]", b"")
         if not brackets:
-            return False
-    return True
+            break
+        brackets = brackets.replace(b"[]", b"")
+    return bool(brackets)

@@ -128,6 +128,7 @@ def test_deliveries_are_counted(mesh):
         (b'{"input": %b}' % (b"[" * 100 + b"]" * 100), 400, "100 levels"),
         (b'{"input": %b}' % (b"[" * 100_000 + b"]" * 100_000), 400, "100 levels"),
         (b'{"input": "%b"}' % (b"x" * 33 * 2**20), 413, "32 MiB"),
+        (b'{"input": [%b[]]}' % (b"[]," * 2_000_000), 400, "arrays and objects"),
         (b" " * 45 * 2**20, 413, "32 MiB"),
     ],
     ids=lambda value: str(value)[:24] if not isinstance(value, bytes) else repr(value[:24]),

@@ -17,6 +17,8 @@ def test_a_langgraph_graph_is_an_agent_whose_state_decides_the_route(tmp_path):
         }
         (approval,) = mesh.approvals(mesh.run({"text": text, "max_words": 1}))
         assert approval["input"] == {"text": "Rain today.", "fits": False, "cuts": 2}
+        run = mesh.approve(approval, {"text": "Rain."}).json()
+        assert mesh.read(run, wait="end")["result"] == {"late_edition": {"published": "Rain."}}
 
 
 def test_the_sdks_client_asks_a_mesh_that_asks_the_sdks_server(tmp_path):

@@ -38,6 +38,7 @@ class _Waiting(NamedTuple):
     deliveries: int
     may_be_done: bool
     is_rationed: bool
+    reading: int
 
 
 @dataclass(slots=True)
@@ -54,6 +55,8 @@ class Lanes:
         self._handle = handle
         self._lanes: dict[str, _Lane] = {}
         self._busy: Counter[int] = Counter()
+        """Calls begun, by partition. A step that only waits for a slot does not keep its partition here."""
+        self._readings = 0
         self._buffered_bytes = 0
         self._rations = asyncio.Semaphore(_HEAVY_AT_ONCE)
         self._reading: set[int] = set()
@@ -66,17 +69,20 @@ class Lanes:
     async def open(self) -> None:
         await self._leases.join()
 
-    async def close(self) -> None:
+    async def finish(self) -> None:
         """Take no more, and finish the calls in progress."""
         self._leases.begin_leaving()
         await self._readers.cancel()
         await self._work.finish()
+
+    async def close(self) -> None:
         await self._leases.leave()
 
     def _read_again(self, orphans: set[int]) -> None:
         if self._reader:
             self._reader.cancel()
         self._orphans |= orphans
+        self._readings += 1
         self._reading = set()
         self._reader = self._readers.start(self._read())
 
@@ -103,7 +109,6 @@ class Lanes:
         lane, deliveries = self._lanes.get(key), 1
         if lane is None:
             lane = self._lanes[key] = _Lane(partition)
-            self._busy[partition] += 1
             self._work.start(self._work_through(key, lane))
             # A dead holder can only have been at work on a key's oldest message.
             deliveries += is_old and partition in self._orphans
@@ -113,7 +118,7 @@ class Lanes:
             lane.newest = stored.seq
             # A nested call is never held back: the step that waits for it may have a ration itself.
             is_rationed = data is None and len(stored.data) > _HEAVY_BYTES and not is_nested
-            lane.waiting.append(_Waiting(stored.seq, data, deliveries, is_old, is_rationed))
+            lane.waiting.append(_Waiting(stored.seq, data, deliveries, is_old, is_rationed, self._readings))
 
     def _serves(self, partition: int) -> bool:
         if not self._leases.holds(partition):
@@ -134,29 +139,42 @@ class Lanes:
                 self._buffered_bytes -= sum(len(waiting.data or b"") for waiting in lane.waiting)
                 self._reading.discard(lane.partition)
             del self._lanes[key]
-            self._busy[lane.partition] -= 1
-            self._leases.note_idle()
 
     async def _try(self, waiting: _Waiting, partition: int) -> float | None:
         try:
             async with self._rations if waiting.is_rationed else nullcontext():
-                return await self._work_on(waiting) if self._leases.holds(partition) else 0
+                return await self._work_on(waiting, partition) if self._leases.holds(partition) else 0
         except Exception:
             # Nothing but this lane would bring the message again.
             log.exception("a keyed step will be tried again")
             return ACK_WAIT_SECONDS
 
-    async def _work_on(self, waiting: _Waiting) -> float | None:
+    async def _work_on(self, waiting: _Waiting, partition: int) -> float | None:
         store, data = self._bus.store, waiting.data
         if data is None:
             stored = await persist(partial(store.at, Stream.KEYED, waiting.seq))
             if stored is None:
                 return None
             data = stored.data
-        again_in = await self._handle(Taken(data, waiting.deliveries, waiting.may_be_done))
-        if again_in is None:
-            await persist(partial(store.delete, Stream.KEYED, waiting.seq))
-        return again_in
+        reading, is_claimed = self._readings, False
+
+        def claim() -> bool:
+            nonlocal is_claimed
+            # After another reading has begun, the partition may have been elsewhere for a while.
+            if not is_claimed and self._leases.holds(partition) and reading == self._readings:
+                is_claimed = True
+                self._busy[partition] += 1
+            return is_claimed
+
+        try:
+            may_be_done = waiting.may_be_done or waiting.reading != reading
+            again_in = await self._handle(Taken(data, waiting.deliveries, may_be_done, claim))
+            if again_in is None:
+                await persist(partial(store.delete, Stream.KEYED, waiting.seq))
+            return again_in
+        finally:
+            self._busy[partition] -= is_claimed
+            self._leases.note_idle()
 
 
 def _label_of(data: bytes) -> tuple[str, bool]:

@@ -52,7 +52,9 @@ class Log:
             stored = await self._store.at(Stream.LOG, record.after) if record.after > until else None
 
     async def read(self, run: str, after: int = 0) -> list[tuple[int, Record]]:
-        return [found async for found in self.backwards(run, after)][::-1]
+        """Oldest first. A run that retention has begun to remove has none."""
+        records = [found async for found in self.backwards(run, after)][::-1]
+        return records if records and records[0][1].after <= after else []
 
     async def results(self, run: str, refs: Iterable[Ref], at_hand: Mapping[int, Result]) -> dict[int, Result]:
         """The results referred to, whole, by step."""

@@ -21,6 +21,8 @@ class Taken(NamedTuple):
     deliveries: int
     """More than 1 if someone had the message before."""
     may_be_done: bool = False
+    claim: Callable[[], bool] | None = None
+    """To be called before the work begins. False if the message has become another replica's meanwhile."""
 
 
 Handler = Callable[[Taken], Awaitable[float | None]]

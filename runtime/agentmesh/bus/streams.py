@@ -22,6 +22,9 @@ class Stream(StrEnum):
     """Revisions, leases, and how far the index has read."""
 
 
+DUPLICATE_WINDOW_SECONDS = 120
+"""How long the broker, by default, remembers the id of a message that it has stored."""
+
 TABLES = frozenset({Stream.APPROVALS, Stream.SESSIONS, Stream.INDEX, Stream.META})
 """These keep only the newest message of each subject."""
 

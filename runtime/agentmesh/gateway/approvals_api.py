@@ -107,7 +107,15 @@ class ApprovalsApi:
         if problems := answer_problems(plan, origin, step, body.yields):
             raise Refusal(422, f"yields: {'; '.join(problems)}")
         rates = (await Index(self._runs.bus).progress())[1].rates
-        event = judge(plan, origin, step, body.yields, Circumstances(time.time(), {}, rates, random.random))
+        # A person's own routes never read the caller's context, but those of a step that they proceed past do.
+        found = await self._runs.journal.log.results(origin.run, [inputs.VALUES_REF] if origin.has_values else [], {})
+        event = judge(
+            plan,
+            origin,
+            step,
+            body.yields,
+            Circumstances(time.time(), inputs.values_of(origin, found), rates, random.random),
+        )
         check_size("yields", len(event.result.output))
         event = replace(event, result=await blobs.stow(self._store, origin.run, event.result), by=body.by)
         if after := await self._runs.submit(position, event):

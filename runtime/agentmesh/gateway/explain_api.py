@@ -2,7 +2,6 @@
 
 from agentmesh.routing.explain import Explanation, explain
 from agentmesh.service.http import Endpoint, Guard
-from agentmesh.service.refusal import Refusal
 from agentmesh.service.runs import Runs
 
 
@@ -15,8 +14,6 @@ class ExplainApi:
 
     async def explain_run(self, run_id: str) -> Explanation:
         """A run's steps, its gates' rounds, its escalations, and why each other agent did not run."""
-        plan = await self._runs.revisions.get((await self._runs.position(run_id)).state.origin.revision)
-        records = [record for _, record in await self._runs.journal.log.read(run_id)]
-        if not records:
-            raise Refusal(404, f"the retention of run {run_id} has ended")
+        records = [record for _, record in await self._runs.records(run_id)]
+        plan = await self._runs.revisions.get(records[-1].state.origin.revision)
         return explain(plan, [entry for record in records for entry in record.entries], records[-1].state)

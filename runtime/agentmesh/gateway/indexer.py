@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import aclosing, suppress
 
 from agentmesh.bus.broadcasts import listen
-from agentmesh.bus.errors import NewerFormat, NotFound, Unreadable
+from agentmesh.bus.errors import BusUnavailable, NewerFormat, NotFound, Unreadable
 from agentmesh.bus.formats import Record
 from agentmesh.bus.index import PAGE_RUNS, Index, OpenRow, Progress, Summary
-from agentmesh.bus.log import position_of
+from agentmesh.bus.log import Position, position_of
 from agentmesh.bus.store import Stored
 from agentmesh.bus.streams import Stream
 from agentmesh.bus.tail import BATCH, tail
@@ -30,6 +30,7 @@ Observer = Callable[[Record], None]
 """Sees each record once, unless the gateway dies just then."""
 
 _PAUSE_SECONDS, _IDLE_PAUSE_SECONDS = 0.25, 1.0
+_EFFECTS_SECONDS = 10.0
 _YOUNG_SECONDS, _YOUNG_RUNS = 3.0, 256
 _RECORDS_BETWEEN_BREATHS = 64
 log = logging.getLogger(__name__)
@@ -54,9 +55,10 @@ class Indexer:
         async with aclosing(tail(self._runs.bus, Stream.LOG, "*", progress.seq, eager=False)) as batches:
             async for batch in batches:
                 records, before = await self._open_all(batch), (progress.seq, progress.first_page, len(progress.young))
+                # Retention first, and no waiting for ever: in a full store, it alone makes room for the rest.
+                has_more = await retention.sweep(progress)
                 await self._take(progress, records)
                 progress.seq = batch[-1].seq if batch else progress.seq
-                has_more = await retention.sweep(progress)
                 if before != (progress.seq, progress.first_page, len(progress.young)):
                     row = await self._index.save(progress, row)
                 await self._observe(records)
@@ -83,7 +85,7 @@ class Indexer:
     async def _take(self, progress: Progress, records: list[tuple[int, Record]]) -> None:
         newest = {record.state.origin.run: (seq, record) for seq, record in records}
         await in_groups(
-            self._runs.journal.perform_again(seq, record, position_of(*newest[record.state.origin.run]))
+            self._perform_again(seq, record, position_of(*newest[record.state.origin.run]))
             for seq, record in records
             if record.unqueued and (record.after or newest[record.state.origin.run][1].state.ended_at is None)
         )
@@ -92,6 +94,13 @@ class Indexer:
         summaries = sorted((Summary.of(seq, record.state) for seq, record in moved.values()), key=lambda s: s.seq)
         await self._list_ended(progress, [summary for summary in summaries if summary.ended_at])
         await self._list_open(progress, summaries)
+
+    async def _perform_again(self, seq: int, record: Record, now: Position) -> None:
+        try:
+            async with asyncio.timeout(_EFFECTS_SECONDS):
+                await self._runs.journal.perform_again(seq, record, now)
+        except TimeoutError:
+            raise BusUnavailable("a record's effects could not be stored") from None
 
     async def _learn(self, progress: Progress, records: Iterable[Record]) -> None:
         results = [result for record in records for entry in record.entries for result in route_results(entry)]

@@ -74,9 +74,10 @@ class RunsApi:
 
     async def get_run(self, request: Request, run_id: str, query: ReadQuery) -> RunDetail:
         """A run with its steps, and the decision on each route."""
-        position = await self._runs.wait(run_id, Waiting(query.wait, request.is_disconnected))
-        records = await self._runs.journal.log.read(run_id)
-        position = position_of(*records[-1]) if records else position
+        if query.wait != "none":
+            await self._runs.wait(run_id, Waiting(query.wait, request.is_disconnected))
+        records = await self._runs.records(run_id)
+        position = position_of(*records[-1])
         stored = {step: result for found in records for step, result in position_of(*found).results.items()}
         results = {step: await blobs.fetch(self._runs.bus.store, result) for step, result in stored.items()}
         steps = steps_of(entry for _, record in records for entry in record.entries)

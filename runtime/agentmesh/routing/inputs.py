@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from msgspec import Raw
+from msgspec import Raw, json
 
 from agentmesh.routing.events import Event, Finished, Result, Started
 from agentmesh.routing.state import INPUT, VALUES, Origin, Ref, Source, Step
@@ -86,6 +86,10 @@ def context_for(origin: Origin, step: Step, results: Results, attempt: int) -> d
     if step.escalation:
         context["escalation"] = True
     return context
+
+
+def values_of(origin: Origin, results: Results) -> dict[str, Any]:
+    return json.decode(results[VALUES].output, type=dict) if origin.has_values else {}
 
 
 def idempotency_key(origin: Origin, step: Step) -> str:

@@ -15,11 +15,13 @@ from agentmesh.bus import blobs
 from agentmesh.bus.connection import Bus, persist
 from agentmesh.bus.envelopes import PAST_DEADLINE
 from agentmesh.bus.errors import BusUnavailable
+from agentmesh.bus.formats import Record
 from agentmesh.bus.journal import Base, Journal, opened
 from agentmesh.bus.leases import has_members
 from agentmesh.bus.log import Position, position_of
 from agentmesh.bus.news import Newsroom, Watch
 from agentmesh.bus.revisions import Revisions
+from agentmesh.bus.streams import DUPLICATE_WINDOW_SECONDS
 from agentmesh.calls import Outcome
 from agentmesh.payloads import MAX_PAYLOAD_BYTES
 from agentmesh.routing.entries import Dispatch, StepEnded
@@ -37,6 +39,8 @@ ACCEPT_SECONDS = 15.0
 """How long a caller's write waits for a broker that is away."""
 _FIRST_LOOK_SECONDS, _LATER_LOOK_SECONDS = 1.0, 3.0
 _DEADLINE_GRACE_SECONDS = 2.9
+
+_Later = Callable[[], Awaitable[object]]
 
 
 class Waiting(NamedTuple):
@@ -75,8 +79,7 @@ class Runs:
         with self.refusals_counted(plan, [origin]):
             values = sized("context", request.context) if request.context else None
             started = Started(sized("input", request.input), values, fingerprint(request) if key else "", at=origin.at)
-            size_bytes = started.input.size + (values.size if values else 0)
-            await self.admit(plan, [origin], repeatable=bool(key), size_bytes=size_bytes)
+            await self.admit(plan, [origin], repeatable=bool(key), size_bytes=_size(started))
         return await self.open(plan, origin, started, waiting)
 
     @contextmanager
@@ -93,6 +96,8 @@ class Runs:
         try:
             for origin in origins:
                 check_callable(plan, origin.agent)
+            if origins[0].parent:
+                return  # A step waits for this send, so it is part of work that was accepted.
             await self.admission.admit(
                 plan, [o.agent for o in origins], routed=origins[0].kind != "send", size_bytes=size_bytes
             )
@@ -106,15 +111,7 @@ class Runs:
         """Start a run that was admitted, or find it if it is a repeat, and wait for it."""
         async with self.news.watch(origin.run) as watch:
             async with asyncio.timeout(ACCEPT_SECONDS):
-                if origin.agent not in plan.mesh.agents:
-                    return await self._repeated(origin.run, started)
-                base = opened(plan, origin, await self._stowed(origin.run, started))
-                if waiting.until != "none" and _can_skip_start_record(base):
-                    await self._dispatch_opening(base)
-                    position, record_start = base.position, partial(self.journal.start, plan, base)
-                else:
-                    position = await self.journal.start(plan, base) or await self._repeated(origin.run, started)
-                    record_start = None
+                position, record_start = await self._begin(plan, origin, started, waiting.until)
             return await self._wait(watch, position, waiting, record_start)
 
     async def wait(self, run: str, waiting: Waiting) -> Position:
@@ -126,8 +123,14 @@ class Runs:
     async def position(self, run: str) -> Position:
         position = await self.journal.log.position(run) if is_run_id(run) else None
         if position is None:
-            raise Refusal(404, f"no run {run[:100]!r}; it never began, or its retention has ended")
+            raise _no_such_run(run)
         return position
+
+    async def records(self, run: str) -> list[tuple[int, Record]]:
+        records = await self.journal.log.read(run) if is_run_id(run) else []
+        if not records:
+            raise _no_such_run(run)
+        return records
 
     async def answer(self, position: Position) -> RunAnswer:
         state = position.state
@@ -163,9 +166,7 @@ class Runs:
         position = await self._kept(run)
         if position.state.ended_at is None:
             raise Refusal(409, f"run {run} is still {position.state.status}; give feedback once it has ended")
-        notes = [
-            note for _, record in await self.journal.log.read(run) for entry in record.entries for note in entry.notes
-        ]
+        notes = [note for _, record in await self.records(run) for entry in record.entries for note in entry.notes]
         steps = [note for note in notes if isinstance(note, StepEnded)]
         if request.agent not in {step.agent for step in steps}:
             ran = ", ".join(dict.fromkeys(step.agent for step in steps))
@@ -186,6 +187,18 @@ class Runs:
             raise Refusal(404, f"the retention of run {run} has ended")
         return position
 
+    async def _begin(self, plan: Plan, origin: Origin, started: Started, until: Wait) -> tuple[Position, _Later | None]:
+        """The run, and how to record its start if that is not in the log yet."""
+        # A repeat must not store its large payload a second time.
+        is_heavy = started.fingerprint and _size(started) > blobs.MAX_INLINE_BYTES
+        if origin.agent not in plan.mesh.agents or (is_heavy and await self.journal.log.position(origin.run)):
+            return await self._repeated(origin.run, started), None
+        base = opened(plan, origin, await self._stowed(origin.run, started))
+        if until != "none" and _can_skip_start_record(base):
+            await self._dispatch_opening(base)
+            return base.position, partial(self.journal.start, plan, base)
+        return await self.journal.start(plan, base) or await self._repeated(origin.run, started), None
+
     async def _stowed(self, run: str, started: Started) -> Started:
         store = self.bus.store
         values = started.values and await blobs.stow(store, run, started.values)
@@ -205,7 +218,8 @@ class Runs:
                 409, f"idempotency_key: it was used for another request (run {run}); send the same body, or a new key"
             )
         position = position_of(*records[-1])
-        if len(records) == 1:
+        # Later, the broker would no longer know a second envelope for a duplicate, and the indexer has seen to it.
+        if len(records) == 1 and time.time() - position.state.origin.at < DUPLICATE_WINDOW_SECONDS / 2:
             await self.journal.perform_again(*records[0], position)
         return position
 
@@ -214,7 +228,7 @@ class Runs:
         watch: Watch,
         position: Position,
         waiting: Waiting,
-        record_start: Callable[[], Awaitable[object]] | None = None,
+        record_start: _Later | None = None,
     ) -> Position:
         run, patience = position.state.origin.run, _FIRST_LOOK_SECONDS
         while not _is_due(position.state, waiting.until):
@@ -266,6 +280,14 @@ def check_size(field: str, size: int) -> None:
     if size > MAX_PAYLOAD_BYTES:
         message = f"{field}: {size} bytes is over the limit of 32 MiB; send a reference to the data instead"
         raise Refusal(413, message, Outcome.POLICY_REJECTED)
+
+
+def _no_such_run(run: str) -> Refusal:
+    return Refusal(404, f"no run {run[:100]!r}; it never began, or its retention has ended")
+
+
+def _size(started: Started) -> int:
+    return started.input.size + (started.values.size if started.values else 0)
 
 
 def _can_skip_start_record(base: Base) -> bool:

@@ -58,18 +58,31 @@ class Sidecar:
             serving(self._local_api(), "127.0.0.1", settings.api_port),
             serving(self._probes(), settings.host, settings.port),
         ):
-            await first_of(self._work_until_stopped(), every(1.0, self._follow_revision), self._hurry_when_asked())
+            await first_of(
+                self._work_until_stopped(),
+                every(1.0, self._follow_revision),
+                every(0, self._end_drain_with_agent),
+                self._hurry_when_asked(),
+            )
         await self._callers.close()
 
     async def _work_until_stopped(self) -> None:
         while not self._stop.asked.is_set():
-            await first_of(self._until_agent(up=True), self._stop.asked.wait())
-            if not (self._stop.asked.is_set() or self._drain_asked.is_set()):
+            await first_of(self._until_fit_to_work(), self._stop.asked.wait())
+            if not self._stop.asked.is_set():
                 await self._take_work()
-            if self._drain_asked.is_set():
-                # The agent's container is being stopped. Unless the pod is too, it will be back.
-                await first_of(self._until_agent(up=False), self._stop.asked.wait())
-                self._drain_asked.clear()
+
+    async def _until_fit_to_work(self) -> None:
+        await self._until_agent(up=True)
+        while self._drain_asked.is_set():
+            await asyncio.sleep(0.2)
+            await self._until_agent(up=True)
+
+    async def _end_drain_with_agent(self) -> None:
+        """A drain comes before the agent's container is stopped. Unless the pod is too, the agent will be back."""
+        await self._drain_asked.wait()
+        await self._until_agent(up=False)
+        self._drain_asked.clear()
 
     async def _take_work(self) -> None:
         bus, agent, slots = self._runs.bus, self._settings.agent, self._slots
@@ -83,7 +96,9 @@ class Sidecar:
             await first_of(self._stop.asked.wait(), self._drain_asked.wait(), self._until_agent_is_lost())
         finally:
             self._is_taking_work = False
-            await asyncio.gather(queue.close(), lanes.close())
+            await asyncio.gather(queue.close(), lanes.finish())
+            # Only now: the gateway gives up on the steps of an agent whose group has no members.
+            await lanes.close()
             self._idle.set()
 
     async def _until_agent(self, *, up: bool) -> None:

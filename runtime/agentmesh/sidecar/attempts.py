@@ -127,6 +127,8 @@ class Attempts:
         # A call that has been tried is seen through, if the agent is there: its attempts would be forgotten elsewhere.
         if not self._is_taking_work() and (not job.attempts or self.unavailable_since):
             raise GivenBack
+        if job.claim and not job.claim():
+            raise GivenBack
         if not self._is_known_open(job):
             await self.confirm_open(job)
         if overdue := _overdue(job, time.time() if job.must_record_resumption else waited_since):

@@ -24,7 +24,6 @@ from agentmesh.routing.events import Finished
 from agentmesh.routing.ids import traceparent_of
 from agentmesh.routing.judge import Circumstances, judge, judge_narration, judge_router
 from agentmesh.routing.plan import Plan
-from agentmesh.routing.state import VALUES
 from agentmesh.settings import SidecarSettings
 from agentmesh.sidecar.answers import output_of
 from agentmesh.sidecar.http_client import HttpClient
@@ -128,7 +127,7 @@ class Callers:
         return replace(event, reason=decision.reason)
 
     async def _circumstances(self, job: Job) -> Circumstances:
-        values = json.decode(job.results[VALUES].output) if job.origin.has_values else {}
+        values = inputs.values_of(job.origin, job.results)
         is_learning = job.plan.mesh.manager.routing.mode == "learning"
         rates = (await persist(self._progress.get))[1].rates if is_learning else {}
         return Circumstances(time.time(), values, rates, random.random)

@@ -1,6 +1,7 @@
 """One step while a sidecar has it."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from agentmesh.bus.formats import Envelope
@@ -22,6 +23,7 @@ class Job:
     known_open_at: float
     """When the step was last known to be unrecorded."""
     must_record_resumption: bool
+    claim: Callable[[], bool] | None
     results: dict[int, Result] = field(default_factory=dict)
     attempts: int = 0
     began: float | None = None

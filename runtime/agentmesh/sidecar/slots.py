@@ -21,6 +21,8 @@ class Slots:
         self._admit()
 
     async def take(self, seat: "Seat") -> None:
+        if seat in self.taken:
+            return
         if not self._waiting and self._fits(seat):
             self._seat(seat)
             return
@@ -50,9 +52,10 @@ class Slots:
         while self._waiting:
             seat, turn = self._waiting[0]
             if not turn.done():
-                if seat.is_wanted and not self._fits(seat):
-                    return
-                if seat.is_wanted:
+                # A step whose sends end one after another may be in the line more than once.
+                if seat.is_wanted and seat not in self.taken:
+                    if not self._fits(seat):
+                        return
                     self._seat(seat)
                 turn.set_result(None)
             self._waiting.popleft()

@@ -88,7 +88,9 @@ class Worker:
         origin, step = envelope.state.origin, envelope.state.active[envelope.step]
         was_taken = taken.deliveries > 1
         is_doubtful = was_taken or taken.may_be_done or envelope.again or origin.run in self._canceled
-        return Job(envelope, plan, origin, step, base_of(envelope), 0 if is_doubtful else step.at, was_taken)
+        return Job(
+            envelope, plan, origin, step, base_of(envelope), 0 if is_doubtful else step.at, was_taken, taken.claim
+        )
 
     async def _give_back(self, job: Job) -> float | None:
         """A message that comes again looks like a crash. So one that was never begun is queued anew, if it can be."""

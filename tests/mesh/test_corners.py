@@ -1,0 +1,94 @@
+"""Rare orders of events, each of which once went wrong."""
+
+import asyncio
+import time
+
+import pytest
+
+from agentmesh.bus.log import Log
+from agentmesh.bus.streams import Stream
+from agentmesh.sidecar.slots import Seat, Slots
+from tests.support.client import eventually
+from tests.support.mesh import inline
+
+MESH = """
+entry: first
+manager: {escalate_to: boss}
+agents:
+  first: {retries: 0, can_call: [{agent: gold, condition: "tier == 'gold'"}]}
+  gold: {}
+  boss: {agent_type: human, yields: {action: string}}
+  lone: {}
+"""
+
+
+async def first(given, context):
+    assert "fail" not in given
+    return {}
+
+
+async def lone(given, context):
+    await asyncio.sleep(given.get("seconds", 0))
+    return {}
+
+
+@pytest.fixture(scope="module")
+def mesh(tmp_path_factory):
+    with inline(MESH, tmp_path_factory.mktemp("corners"), {"first": first, "gold": first, "lone": lone}) as mesh:
+        yield mesh
+
+
+def test_routes_that_a_person_proceeds_past_read_the_callers_context(mesh):
+    run = mesh.run({"fail": True}, context={"tier": "gold"})
+    assert mesh.approve(mesh.approvals(run)[0], {"action": "proceed"}).is_success
+    assert mesh.read(run, wait="end")["result"] == {"gold": {}}
+
+
+def test_a_repeated_large_request_is_stored_once(mesh):
+    runs = [mesh.send("gold", {"text": "x" * 200_000}, idempotency_key="large")["run_id"] for _ in range(3)]
+    assert mesh.on_bus(lambda bus: bus.store.counts(Stream.BLOBS, runs[0])) == {runs[0]: 1}
+    assert len(set(runs)) == 1
+
+
+def test_a_late_repeat_sends_no_second_envelope(mesh, monkeypatch):
+    request = {"agent": "lone", "payload": {"seconds": 60}, "wait": "none", "idempotency_key": "late"}
+    sent = mesh.send(**request)
+    eventually(lambda: mesh.calls_of(sent) and mesh.get("/v1/runs", status="running")["items"])
+
+    async def forget_ids(bus):
+        config = (await bus.store.api(f"STREAM.INFO.{bus.store.name(Stream.WORK)}"))["config"]
+        await bus.store.api(f"STREAM.UPDATE.{config['name']}", config | {"duplicate_window": 10**8})
+
+    mesh.on_bus(forget_ids)
+    monkeypatch.setattr("agentmesh.service.runs.DUPLICATE_WINDOW_SECONDS", 0.1)
+    time.sleep(0.5)
+    mesh.send(**request)
+    assert mesh.on_bus(lambda bus: bus.store.counts(Stream.WORK, "lone")) == {"lone": 1}
+    mesh.post(f"/v1/runs/{sent['run_id']}/cancel")
+
+
+def test_a_half_removed_run_is_gone(mesh):
+    run = mesh.run(context={"tier": "gold"})["run_id"]
+
+    async def remove_first_record(bus):
+        await bus.store.delete(Stream.LOG, (await Log(bus.store).read(run))[0][0])
+
+    mesh.on_bus(remove_first_record)
+    assert [mesh.http.get(f"/v1/runs/{run}{part}").status_code for part in ("", "/explain")] == [404, 404]
+
+
+async def test_a_step_whose_sends_end_one_after_another_gets_its_slot_back():
+    slots = Slots(1)
+    parent, other = Seat(slots, alone=False), Seat(slots, alone=False)
+
+    async def send():
+        async with parent.lent():
+            if not slots.taken:
+                await slots.take(other)
+
+    async with parent:
+        sends = [asyncio.create_task(send()) for _ in range(2)]
+        await asyncio.sleep(0)
+        slots.leave(other)
+        await asyncio.wait_for(asyncio.gather(*sends), 30)
+        assert slots.taken == {parent}
