@@ -34,7 +34,7 @@ def main():
     parser.add_argument("--workloads", nargs="+", choices=list(EXPECTED), default=list(EXPECTED))
     parser.add_argument("--modes", nargs="+", choices=["unsynced", "synced"], default=["unsynced", "synced"])
     parser.add_argument("--seconds", type=float, default=5)
-    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=1, help="for agentmesh and Restate; the others get one")
     parser.add_argument("--chart", help="a PNG file to draw")
     options = parser.parse_args()
     names = ["agentmesh", *(peers if options.peers == [] else options.peers or [])]
@@ -51,9 +51,10 @@ def measure(names, options):
     for name in names:
         install(SYSTEMS[name])
     lines = defaultdict(list)
-    for _ in range(options.rounds):
+    for number in range(options.rounds):
+        due = [name for name in names if number == 0 or name in ("agentmesh", "Restate")]
         for sync in (mode == "synced" for mode in options.modes):
-            for name in (name for name in names if SYSTEMS[name].stores or not sync):
+            for name in (name for name in due if SYSTEMS[name].stores or not sync):
                 lines[name, sync].append(
                     run(SYSTEMS[name], sync=sync, seconds=options.seconds, workloads=options.workloads)
                 )
