@@ -15,7 +15,7 @@ from agentmesh.routing.advance import advance
 from agentmesh.routing.events import Canceled, Finished, Started
 from agentmesh.routing.judge import result_of
 from agentmesh.routing.state import Origin
-from agentmesh.service.runs import new_run_id
+from agentmesh.service.opening import new_run_id
 from agentmesh.tasks import in_groups
 from benchmarks.harness import report, serve
 

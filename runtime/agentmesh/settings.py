@@ -58,7 +58,7 @@ class SidecarSettings(BusSettings):
     agent_port: int = AGENT_PORT
     """Where the program or handler listens, on loopback."""
     api_port: int = SIDECAR_API_PORT
-    """The local API, on loopback: the agent's $AGENTMESH_URL. `GET /drain` there returns once no call is in progress."""
+    """The local API, on loopback: the agent's $AGENTMESH_URL. Its `GET /drain` returns once no call is in progress."""
     api_token: str = field(default="", repr=False)
     """Guards the local API where loopback is shared with other users. It is the first segment of the URL's path."""
     host: str = "127.0.0.1"

@@ -60,7 +60,7 @@ def test_a_late_repeat_sends_no_second_envelope(mesh, monkeypatch):
         await bus.store.api(f"STREAM.UPDATE.{config['name']}", config | {"duplicate_window": 10**8})
 
     mesh.on_bus(forget_ids)
-    monkeypatch.setattr("agentmesh.service.runs.DUPLICATE_WINDOW_SECONDS", 0.1)
+    monkeypatch.setattr("agentmesh.service.opening.DUPLICATE_WINDOW_SECONDS", 0.1)
     time.sleep(0.5)
     mesh.send(**request)
     assert mesh.on_bus(lambda bus: bus.store.counts(Stream.WORK, "lone")) == {"lone": 1}

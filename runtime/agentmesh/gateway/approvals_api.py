@@ -26,7 +26,8 @@ from agentmesh.routing.state import Status, Step
 from agentmesh.service.http import Endpoint, Guard
 from agentmesh.service.messages import Id, Request
 from agentmesh.service.refusal import Refusal
-from agentmesh.service.runs import Runs, check_size
+from agentmesh.service.runs import Runs
+from agentmesh.service.sizes import check_size
 
 _ID = re.compile(rf"({RUN_ID_PATTERN})-([0-9]{{1,9}})")
 _PAGE_BYTES = 8 * 2**20

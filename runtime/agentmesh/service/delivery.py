@@ -12,8 +12,9 @@ from agentmesh.routing.state import Origin, Status, Step
 from agentmesh.routing.subscriptions import RoutingPolicy, route_key_affinity
 from agentmesh.service.formats import payload_of
 from agentmesh.service.messages import Message, PublishAnswer, PublishRequest, SendAnswer, SendRequest
+from agentmesh.service.opening import fingerprint, new_run_id
 from agentmesh.service.refusal import Refusal
-from agentmesh.service.runs import Runs, Waiting, fingerprint, new_run_id
+from agentmesh.service.runs import Runs, Waiting
 from agentmesh.tasks import in_groups
 
 MAX_CALL_DEPTH = 32

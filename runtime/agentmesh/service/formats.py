@@ -8,7 +8,7 @@ from agentmesh.routing.events import Result
 from agentmesh.routing.judge import result_of
 from agentmesh.service.messages import Message
 from agentmesh.service.refusal import Refusal
-from agentmesh.service.runs import check_size, sized
+from agentmesh.service.sizes import check_size, sized
 
 _VARINT, _LENGTH_DELIMITED = 0, 2
 _FIXED_BYTES = {1: 8, 3: 0, 4: 0, 5: 4}

@@ -1,46 +1,37 @@
 """Starting runs, waiting for them, and what a caller can do to one."""
 
 import asyncio
-import secrets
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
-from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from msgspec import json
-
-from agentmesh.bus import blobs
-from agentmesh.bus.connection import Bus, persist
+from agentmesh.bus.connection import Bus
 from agentmesh.bus.envelopes import PAST_DEADLINE
 from agentmesh.bus.errors import BusUnavailable
 from agentmesh.bus.formats import Record
-from agentmesh.bus.journal import Base, Journal, opened
+from agentmesh.bus.journal import Base, Journal
 from agentmesh.bus.leases import has_members
-from agentmesh.bus.log import Position, position_of
+from agentmesh.bus.log import Position
 from agentmesh.bus.news import Newsroom, Watch
 from agentmesh.bus.revisions import Revisions
-from agentmesh.bus.streams import DUPLICATE_WINDOW_SECONDS
 from agentmesh.calls import Outcome
-from agentmesh.payloads import MAX_PAYLOAD_BYTES
-from agentmesh.routing.entries import Dispatch, StepEnded
-from agentmesh.routing.events import Canceled, Event, Failed, Feedback, Result, Retried, Started
-from agentmesh.routing.ids import RUN_ID_BYTES, derived_run_id, is_run_id
-from agentmesh.routing.judge import result_of
+from agentmesh.routing.entries import StepEnded
+from agentmesh.routing.events import Canceled, Event, Failed, Feedback, Retried, Started
+from agentmesh.routing.ids import derived_run_id, is_run_id
 from agentmesh.routing.plan import Plan
 from agentmesh.routing.state import Origin, State, Status
 from agentmesh.service.admission import Admission, check_callable
-from agentmesh.service.messages import FeedbackRequest, Request, RunAnswer, RunRequest, Wait
+from agentmesh.service.messages import FeedbackRequest, RunAnswer, RunRequest, Wait
 from agentmesh.service.metrics import Metrics
+from agentmesh.service.opening import Later, begin, fingerprint, new_run_id
 from agentmesh.service.refusal import Refusal
+from agentmesh.service.sizes import size_of, sized
 
 ACCEPT_SECONDS = 15.0
 """How long a caller's write waits for a broker that is away."""
 _FIRST_LOOK_SECONDS, _LATER_LOOK_SECONDS = 1.0, 3.0
 _DEADLINE_GRACE_SECONDS = 2.9
-
-_Later = Callable[[], Awaitable[object]]
 
 
 class Waiting(NamedTuple):
@@ -79,7 +70,7 @@ class Runs:
         with self.refusals_counted(plan, [origin]):
             values = sized("context", request.context) if request.context else None
             started = Started(sized("input", request.input), values, fingerprint(request) if key else "", at=origin.at)
-            await self.admit(plan, [origin], repeatable=bool(key), size_bytes=_size(started))
+            await self.admit(plan, [origin], repeatable=bool(key), size_bytes=size_of(started))
         return await self.open(plan, origin, started, waiting)
 
     @contextmanager
@@ -111,7 +102,7 @@ class Runs:
         """Start a run that was admitted, or find it if it is a repeat, and wait for it."""
         async with self.news.watch(origin.run) as watch:
             async with asyncio.timeout(ACCEPT_SECONDS):
-                position, record_start = await self._begin(plan, origin, started, waiting.until)
+                position, record_start = await begin(self.journal, self.bus.store, plan, origin, started, waiting.until)
             return await self._wait(watch, position, waiting, record_start)
 
     async def wait(self, run: str, waiting: Waiting) -> Position:
@@ -187,48 +178,12 @@ class Runs:
             raise Refusal(404, f"the retention of run {run} has ended")
         return position
 
-    async def _begin(self, plan: Plan, origin: Origin, started: Started, until: Wait) -> tuple[Position, _Later | None]:
-        """The run, and how to record its start if that is not in the log yet."""
-        # A repeat must not store its large payload a second time.
-        is_heavy = started.fingerprint and _size(started) > blobs.MAX_INLINE_BYTES
-        if origin.agent not in plan.mesh.agents or (is_heavy and await self.journal.log.position(origin.run)):
-            return await self._repeated(origin.run, started), None
-        base = opened(plan, origin, await self._stowed(origin.run, started))
-        if until != "none" and _can_skip_start_record(base):
-            await self._dispatch_opening(base)
-            return base.position, partial(self.journal.start, plan, base)
-        return await self.journal.start(plan, base) or await self._repeated(origin.run, started), None
-
-    async def _stowed(self, run: str, started: Started) -> Started:
-        store = self.bus.store
-        values = started.values and await blobs.stow(store, run, started.values)
-        return Started(await blobs.stow(store, run, started.input), values, started.fingerprint, at=started.at)
-
-    async def _dispatch_opening(self, base: Base) -> None:
-        effects, (step,) = self.journal.effects, base.position.state.active.values()
-        await persist(partial(effects.dispatch, effects.envelope(step, base.position, opening=base.opening)))
-
-    async def _repeated(self, run: str, started: Started) -> Position:
-        records = await persist(partial(self.journal.log.read, run))
-        if not records:
-            raise BusUnavailable("the first run with this idempotency key is being removed")
-        first = records[0][1].entries[0].event
-        if not isinstance(first, Started) or first.fingerprint != started.fingerprint:
-            raise Refusal(
-                409, f"idempotency_key: it was used for another request (run {run}); send the same body, or a new key"
-            )
-        position = position_of(*records[-1])
-        # Later, the broker would no longer know a second envelope for a duplicate, and the indexer has seen to it.
-        if len(records) == 1 and time.time() - position.state.origin.at < DUPLICATE_WINDOW_SECONDS / 2:
-            await self.journal.perform_again(*records[0], position)
-        return position
-
     async def _wait(
         self,
         watch: Watch,
         position: Position,
         waiting: Waiting,
-        record_start: _Later | None = None,
+        record_start: Later | None = None,
     ) -> Position:
         run, patience = position.state.origin.run, _FIRST_LOOK_SECONDS
         while not _is_due(position.state, waiting.until):
@@ -262,44 +217,8 @@ class Runs:
         )
 
 
-def new_run_id() -> str:
-    return secrets.token_hex(RUN_ID_BYTES)
-
-
-def fingerprint(request: Request) -> str:
-    return blake2b(json.encode(request, order="sorted"), digest_size=16).hexdigest()
-
-
-def sized(field: str, value: Any) -> Result:
-    result = result_of(value)
-    check_size(field, result.size)
-    return result
-
-
-def check_size(field: str, size: int) -> None:
-    if size > MAX_PAYLOAD_BYTES:
-        message = f"{field}: {size} bytes is over the limit of 32 MiB; send a reference to the data instead"
-        raise Refusal(413, message, Outcome.POLICY_REJECTED)
-
-
 def _no_such_run(run: str) -> Refusal:
     return Refusal(404, f"no run {run[:100]!r}; it never began, or its retention has ended")
-
-
-def _size(started: Started) -> int:
-    return started.input.size + (started.values.size if started.values else 0)
-
-
-def _can_skip_start_record(base: Base) -> bool:
-    """Whether the envelope alone can start the run. Its step's record then holds the start too, which saves a write.
-
-    Nobody learns the run's id before it is in the log: a caller who has to wait long records the start after all.
-    """
-    assert base.opening
-    assert isinstance(base.opening.event, Started)
-    origin = base.position.state.origin
-    is_plain = not (base.opening.event.fingerprint or origin.session_id or origin.parent)
-    return is_plain and isinstance(base.opening.effects[0], Dispatch)
 
 
 def _is_due(state: State, until: Wait) -> bool:
