@@ -131,8 +131,9 @@ def test_a_nearly_full_store_refuses_new_work_and_finishes_what_it_took(tmp_path
         body = {"agent": "fork", "payload": "x" * MIB}
         answers = [mesh.http.post("/v1/send?wait=none", json=body) for _ in range(24)]
         assert answers[0].is_success
-        assert is_told_to_wait(answers[-1])
-        assert "storage" in answers[-1].json()["error"]
+        refused = [answer for answer in answers if not answer.is_success]
+        assert len(refused) >= 8
+        assert all(is_told_to_wait(answer) and "storage" in answer.json()["error"] for answer in refused)
         for answer in filter(lambda answer: answer.is_success, answers):
             mesh.post(f"/v1/runs/{answer.json()['run_id']}/cancel")
         closed.clear()

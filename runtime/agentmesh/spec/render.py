@@ -1,15 +1,12 @@
 """A mesh as custom resources, with its handlers' code in ConfigMaps."""
 
 import hashlib
-import io
 import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ruamel.yaml import YAML
-from ruamel.yaml.nodes import ScalarNode
-from ruamel.yaml.representer import SafeRepresenter
+import yaml
 
 from agentmesh.spec.agent import Agent
 from agentmesh.spec.fields import Spec
@@ -39,20 +36,14 @@ def resources_for(mesh: Mesh, folder: Path, namespace: str | None = None) -> lis
 
 
 def to_yaml(objects: list[Object]) -> str:
-    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.Representer = _ForKubectl
-    yaml.default_flow_style = False
-    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    yaml.width = 1 << 30
-    yaml.dump_all(objects, text)
-    return text.getvalue()
+    return yaml.dump_all(objects, Dumper=_ForKubectl, sort_keys=False, allow_unicode=True, width=1 << 30)
 
 
-class _ForKubectl(SafeRepresenter):
+class _ForKubectl(yaml.SafeDumper):
     def ignore_aliases(self, data: object) -> bool:
         return True
 
-    def represent_text(self, text: str) -> ScalarNode:
+    def represent_text(self, text: str) -> yaml.ScalarNode:
         if re.search("[\r\x85\u2028\u2029]", text) or _NOT_TEXT_WHEN_BARE.fullmatch(text):
             return self.represent_scalar("tag:yaml.org,2002:str", text, '"')
         return self.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
