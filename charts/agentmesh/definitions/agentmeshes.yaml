@@ -79,7 +79,7 @@ spec:
                     model:
                       type: string
                       maxLength: 253
-                      description: "The model's name there. Default: $AGENTMESH_MODEL."
+                      description: 'The model''s name there. Default: $AGENTMESH_MODEL.'
                     apiKey:
                       description: Where the key is found.
                       type: object

@@ -248,11 +248,11 @@ spec:
                 - human
                 description: '`human` makes each step a request that waits for a person.'
               prompt:
-                description: "The model's instructions: a template over `input`, `context` and `session`."
+                description: 'The model''s instructions: a template over `input`, `context` and `session`.'
                 type: string
                 maxLength: 32768
               model:
-                description: "Which of the mesh's `models` answers the prompt, the narration or the router. Default: \"default\"."
+                description: 'Which of the mesh''s `models` answers the prompt, the narration or the router. Default: "default".'
                 type: string
                 maxLength: 253
               tools:
