@@ -6,15 +6,15 @@ from tests.console.refunds import AGENTS, MESH
 from tests.support.mesh import inline
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def mesh(tmp_path_factory):
     with inline(MESH, tmp_path_factory.mktemp("console"), AGENTS) as mesh:
         yield mesh
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def tab(mesh):
-    """One for all tests: a new one costs more than most of them do."""
+    """One for a file of tests: a new one costs more than most of them do."""
     expect.set_options(timeout=30_000)
     with chromium() as browser:
         yield browser.new_page(base_url=mesh.url, viewport={"width": 1440, "height": 860})
