@@ -96,3 +96,13 @@ def test_order_outlasts_a_killed_broker_and_a_replica_that_was_frozen(mesh):
         eventually(lambda: len(sent) > rounds + 3)
     for key in KEYS:
         assert in_order(mesh, key, "freezing") == list(range(len(sent)))
+
+
+def test_a_new_replica_takes_keys_that_only_wait_for_a_slot(tmp_path):
+    with obedient(tmp_path, worker={"concurrency": 1}) as mesh:
+        sent = [mesh.send("worker", {"sleep": 600}, key=f"key-{n}", wait="none") for n in range(1000)]
+        eventually(lambda: noted(mesh))
+        mesh.apply({"agents": {"worker": OBEY | {"concurrency": 1, "replicas": 2}}})
+        eventually(lambda: len({call["pid"] for call in noted(mesh)}) == 2)
+        assert len({call["key"] for call in noted(mesh)}) == 2
+        assert mesh.read(sent[-1])["status"] == "running"

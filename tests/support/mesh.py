@@ -108,6 +108,9 @@ class Running(MeshClient):
         """By label: `nats`, `gateway`, `NAME.0.sidecar`, `NAME.0.agent`."""
         return {label: process.pid for label, process in list(self._local.processes.items())}
 
+    def environment(self, label):
+        return self._local.processes[label].program.env
+
     def kill(self, label, how=signal.SIGKILL):
         """It is started again at once."""
         pid = eventually(lambda: self.pids[label])
