@@ -2,12 +2,15 @@
 
 import asyncio
 import time
+from contextlib import aclosing
 
 import pytest
 
 from agentmesh.bus.log import Log
 from agentmesh.bus.streams import Stream
+from agentmesh.bus.tail import BATCH, tail
 from agentmesh.sidecar.slots import Seat, Slots
+from agentmesh.tasks import in_groups
 from tests.support.client import eventually
 from tests.support.mesh import inline
 
@@ -92,3 +95,12 @@ async def test_a_step_whose_sends_end_one_after_another_gets_its_slot_back():
         slots.leave(other)
         await asyncio.wait_for(asyncio.gather(*sends), 30)
         assert slots.taken == {parent}
+
+
+def test_a_long_backlog_is_followed_in_full_batches_with_no_gaps(mesh):
+    async def batch_sizes(bus):
+        await in_groups(bus.store.put(Stream.BLOBS, "backlog", b"x") for _ in range(3 * BATCH + 5))
+        async with aclosing(tail(bus, Stream.BLOBS, "backlog", 0, eager=False)) as batches:
+            return [len(await anext(batches)) for _ in range(5)]
+
+    assert mesh.on_bus(batch_sizes) == [BATCH, BATCH, BATCH, 5, 0]

@@ -1,6 +1,7 @@
 """Follows a stream in order, with no acknowledgements. Whatever goes wrong, it goes on after the last message seen."""
 
 import asyncio
+import itertools
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
@@ -42,14 +43,14 @@ async def _follow(bus: Bus, stream: Stream, key: str, after: int, eager: bool) -
     }
     consumer = (await bus.store.api(f"CONSUMER.CREATE.{name}", {"stream_name": name, "config": config}))["name"]
     inbox, arrived = bus.new_inbox(), asyncio.Queue[Msg]()
-    subscription = await bus.subscribe(inbox, arrived.put)
+    subscription = await bus.subscribe(f"{inbox}.*", arrived.put)
     seen = 0
     try:
-        while True:
-            await bus.send(f"$JS.API.CONSUMER.MSG.NEXT.{name}.{consumer}", _WAIT if eager else _NO_WAIT, inbox)
+        for reply in (f"{inbox}.{number}" for number in itertools.count()):
+            await bus.send(f"$JS.API.CONSUMER.MSG.NEXT.{name}.{consumer}", _WAIT if eager else _NO_WAIT, reply)
             batch: list[Stored] = []
             for _ in range(BATCH):
-                message = arrived.get_nowait() if arrived.qsize() else await _next(arrived)
+                message = await _next(arrived, reply)
                 if not message.reply:
                     if _is_trouble(message):
                         return
@@ -74,9 +75,16 @@ async def _follow(bus: Bus, stream: Stream, key: str, after: int, eager: bool) -
         await bus.send(f"$JS.API.CONSUMER.DELETE.{name}.{consumer}", reply=inbox)
 
 
-async def _next(arrived: asyncio.Queue[Msg]) -> Msg:
-    async with asyncio.timeout(_SILENCE_SECONDS):
-        return await arrived.get()
+async def _next(arrived: asyncio.Queue[Msg], pull: str) -> Msg:
+    """A full pull may or may not be followed by a status. Taken for the next pull's, it would leave that one unread."""
+    while True:
+        if arrived.empty():
+            async with asyncio.timeout(_SILENCE_SECONDS):
+                message = await arrived.get()
+        else:
+            message = arrived.get_nowait()
+        if message.reply or message.subject == pull:
+            return message
 
 
 def _is_trouble(status: Msg) -> bool:

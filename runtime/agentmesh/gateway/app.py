@@ -92,6 +92,6 @@ async def _serve(
         answer_requests(),
         release_waiters(),
         keep_house(runs, [run_metrics.observe, *protocols.observers]),
-        every(1, follow_revision),
+        every(3, follow_revision),
     )
     await first_of(webhooks.close(), asyncio.sleep(1))

@@ -11,7 +11,7 @@ from agentmesh.tasks import in_groups
 
 _SAFETY_SECONDS = 1.0
 """A retry or feedback is refused once retention ends. One that was let in just before has this long to be recorded."""
-_LOOK_AGAIN_SECONDS = 1.0
+_LOOK_AGAIN_SECONDS = 1.9
 
 
 class Retention:

@@ -107,7 +107,7 @@ class LocalMesh:
         stack.push_async_callback(tasks.cancel)
         tasks.start(every(2, self._stop_removed_agents))
         if NATS in self.processes:
-            tasks.start(every(2, Liveness(self.processes[NATS], self._data).probe))
+            tasks.start(every(5, Liveness(self.processes[NATS], self._data).probe))
 
     async def _connect(self) -> None:
         name = self.loaded.mesh.name
