@@ -135,6 +135,9 @@ def test_anchors_and_merges_work(saved):
         (MESH, "{can_call:", "{\xa0can_call:", 5, "no-break space"),
         (MESH, "name: desk", "// A desk.", 1, "not a comment"),
         (MESH, "number}", "float}", 5, '"float" is not allowed here; write string, number'),
+        (MESH, "description: Café 😀", "env: [{LEVEL: debug}]", 4, "env[0]: this is not a variable's name and value"),
+        (MESH, "description: Café 😀", "env: [{name: A, value: [1]}]", 4, "write {name: LOG_LEVEL, value: debug}"),
+        (MESH, "description: Café 😀", "env: [{name: A, vaule: b}]", 4, 'did you mean "value"'),
         (MESH, "2m", "soon", 11, '"soon" is not a duration'),
         (MESH, "2m", "0", 11, "greater than 0"),
         (MESH, "agents:", "---\nagents:", 3, "one document"),
@@ -192,6 +195,7 @@ def test_a_file_that_cannot_be_read_is_a_problem(tmp_path):
     [
         *("env: [KEY=hunter2]", "env: {KEY: hunter2}", "token: hunter2", "token: {env: sk-hunter2}"),
         *("url: 'http://me:hunter2@host/'", "url: 'http://me:hunter2/'", "env: [{value: 'hunter2}]"),
+        *("env: [{value: hunter2}]", "env: [{KEY=hunter2}]", "env: [{name: KEY=hunter2}]"),
     ],
 )
 def test_a_secret_is_never_repeated(problems, setting):

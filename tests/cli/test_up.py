@@ -145,6 +145,12 @@ def test_a_handler_that_does_not_import_ends_the_start_and_leaves_nothing(tmp_pa
     assert processes_in(tmp_path) == []
 
 
+def test_a_command_that_the_system_refuses_is_named(tmp_path):
+    (tmp_path / "mesh.yaml").write_text(r'agents: {front: {command: [tr, -d, "\0"]}}')
+    failed = agentmesh(tmp_path, "up", "mesh.yaml", "--port", free_port())
+    assert (failed.returncode, "cannot start 'tr': embedded null byte" in failed.stderr) == (1, True)
+
+
 def test_a_missing_nats_server_gets_one_line(tmp_path):
     (tmp_path / "mesh.yaml").write_text(PERSON)
     failed = agentmesh(tmp_path, "up", "mesh.yaml", "--port", free_port(), PATH=str(tmp_path))

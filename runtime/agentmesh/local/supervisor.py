@@ -89,8 +89,8 @@ class Supervised:
                 start_new_session=True,
                 preexec_fn=_die_with_parent,
             )
-        except OSError as error:
-            return f"cannot start {program.argv[0]!r}: {error.strerror}"
+        except (OSError, ValueError) as error:
+            return f"cannot start {program.argv[0]!r}: {getattr(error, 'strerror', error)}"
         self.pid = transport.get_pid()
         self._on_start()
         if self._is_stopping.is_set():

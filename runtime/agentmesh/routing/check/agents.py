@@ -11,6 +11,7 @@ from agentmesh.spec.problems import FieldPath, Problem, choose
 
 _KIND_FIELDS = ("agent_type", "router", "url", "a2a", "handler", "image", "command", "prompt")
 _FIT_TOGETHER = ({"image", "command"}, {"image", "handler"}, {"handler", "prompt"})
+_VARIABLE_KEYS = ("name", "value", "valueFrom")
 _INSTEAD = {
     ("agent_type", "prompt"): "put what the person should read in `description`",
     ("router", "prompt"): "put the guidance in `router.instruction`",
@@ -23,6 +24,7 @@ def agent_problems(mesh: Mesh) -> Iterator[Problem]:
         yield from _names(path, agent, mesh)
         yield from _kinds(path, agent)
         yield from _settings(path, agent)
+        yield from _env(path, agent)
         yield from _yields(path, agent)
         yield from _prompt(path, agent)
     yield from _manager(mesh)
@@ -63,6 +65,18 @@ def _settings(path: FieldPath, agent: Agent) -> Iterator[Problem]:
         yield unused("token", "only `url` and `a2a` agents are called with a token")
     if agent.tools and agent.kind not in (Kind.MODEL, Kind.HANDLER):
         yield unused("tools", "only a prompt's model calls tools")
+
+
+def _env(path: FieldPath, agent: Agent) -> Iterator[Problem]:
+    """Until a variable has a name, any part of it may be a secret, and none is shown."""
+    for index, variable in enumerate(agent.env):
+        place, name = (*path, "env", index), variable.get("name")
+        if not (isinstance(name, str) and name) or "=" in name or isinstance(variable.get("value"), dict | list):
+            yield Problem(place, "this is not a variable's name and value", "write {name: LOG_LEVEL, value: debug}")
+            continue
+        for key in (key for key in variable if key not in _VARIABLE_KEYS):
+            message = f"a variable has no {show(key)}"
+            yield Problem((*place, key), message, choose(key, _VARIABLE_KEYS), "warning", "unused-setting")
 
 
 def _yields(path: FieldPath, agent: Agent) -> Iterator[Problem]:
