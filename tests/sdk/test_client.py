@@ -93,6 +93,16 @@ async def test_a_wait_holds_up_no_other_request(mesh):
     assert (waited.status, waited.error) == (RunStatus.CANCELED, "enough")
 
 
+@pytest.mark.parametrize("seconds", [0, -1])
+@pytest.mark.parametrize("kind", [Client, AsyncClient])
+async def test_a_wait_with_no_time_left_ends(mesh, kind, seconds):
+    client = kind(mesh.url, mesh.token)
+    queued = await awaited(client.send_message({}, "away", wait=False))
+    with pytest.raises(TimeoutError):
+        await awaited(client.wait_for_run(queued.run_id, timeout=seconds))
+    await awaited(client.close())
+
+
 @pytest.mark.parametrize("data", [b"", b"\x00\xff\x01"])
 def test_bytes_go_there_and_back(client, data):
     assert client.send_message(data, "reverse").response == data[::-1]

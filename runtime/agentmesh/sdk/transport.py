@@ -31,8 +31,7 @@ class Transport:
         self._http = kind(
             base_url=address,
             headers={"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {}),
-            # A wait lasts as long as its run, and no request queues behind one.
-            timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS),
+            # A wait lasts as long as its run, so no request may queue behind one.
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=64),
             # Plain HTTP has no use for the certificates, which are slow to load.
             verify=address.scheme == "https",
@@ -46,7 +45,8 @@ class Transport:
             content=None if body is None else json.encode(body, enc_hook=_plain_text),
             params={name: value for name, value in query.items() if value is not None},
             headers={"Agentmesh-Step": step} if (step := (current_context.get() or {}).get("idempotency_key")) else {},
-            timeout=seconds or httpx.USE_CLIENT_DEFAULT,
+            # To a socket, a timeout of 0 means that it does not block.
+            timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS, read=None if seconds is None else max(seconds, 1e-3)),
         )
         try:
             sent = self._http.send(request)
