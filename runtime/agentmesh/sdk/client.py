@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Coroutine
-from typing import Any, ClassVar, Concatenate, Literal, ParamSpec, Self, TypeVar
+from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -14,10 +14,10 @@ from agentmesh.sdk.messaging import AgentId, DeliveryOutcome, DeliveryStatus, Pu
 from agentmesh.sdk.records import Approval, Run, Session
 from agentmesh.sdk.threads import without_loop
 from agentmesh.sdk.transport import Transport
+from agentmesh.service.messages import Wait
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Wait = Literal["reply", "end", "none"]
 
 _STATUSES: dict[str, DeliveryStatus | RunStatus] = {s: s for s in RunStatus} | {s: s for s in DeliveryStatus}
 

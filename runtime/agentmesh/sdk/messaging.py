@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from agentmesh.calls import Outcome as DeliveryStatus
 from agentmesh.routing.state import Status as RunStatus
+from agentmesh.service.messages import PublishAnswer, SendAnswer
 
 __all__ = ["DeliveryStatus", "RunStatus"]
 
@@ -79,26 +80,13 @@ class Payload(Struct, frozen=True):
     content_type: str | None = None
 
 
-class DeliveryOutcome(Struct, frozen=True):
+class DeliveryOutcome(SendAnswer):
     """How a send ended. The status is a `RunStatus` only if it has not ended yet. A refused send has no run."""
 
     status: DeliveryStatus | RunStatus
-    response: Any = None
-    error: str | None = None
-    run_id: str | None = None
-    message_id: str | None = None
-    correlation_id: str | None = None
-    idempotency_key: str | None = None
-    started_at: float | None = None
-    ended_at: float | None = None
     retry_after_seconds: float | None = None
     """Set when the mesh was full."""
 
 
-class PublishAck(Struct, frozen=True):
+class PublishAck(PublishAnswer):
     """The deliveries that were stored. It says nothing of how their handlers fare."""
-
-    enqueued_recipient_count: int
-    message_id: str
-    correlation_id: str
-    run_ids: list[str]

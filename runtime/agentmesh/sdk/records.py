@@ -4,29 +4,21 @@ from typing import Any
 
 from msgspec import Struct
 
-from agentmesh.sdk.messaging import RunStatus
+from agentmesh.service.messages import RunAnswer, SessionAnswer
 
 
-class Run(Struct, frozen=True):
-    run_id: str
-    status: RunStatus
-    reply: dict[str, Any] | None
-    result: dict[str, Any]
-    error: str | None
-    session_id: str
-    input: Any = None
-    steps: list[dict[str, Any]] = []
+class Run(RunAnswer):
     """Only a run that was read has its input and steps."""
 
-
-class Session(Struct, frozen=True):
-    session_id: str
-    input: Any
-    agents: dict[str, Any]
-    """Each agent's latest yields."""
+    input: Any = None
+    steps: list[dict[str, Any]] = []
 
 
-class Approval(Struct, frozen=True):
+class Session(SessionAnswer):
+    """Its first input, and each agent's latest yields."""
+
+
+class Approval(Struct):
     """A request that waits for a person."""
 
     id: str
@@ -35,5 +27,6 @@ class Approval(Struct, frozen=True):
     description: str
     input: Any
     schema: dict[str, Any]
+    """The JSON Schema of an answer's `yields`."""
     asked_at: float
     expires_at: float

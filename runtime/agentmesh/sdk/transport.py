@@ -4,19 +4,14 @@ import os
 from typing import Any
 
 import httpx
-from msgspec import DecodeError, Struct, json
+from msgspec import DecodeError, json
 
 from agentmesh.sdk.current import current_context
 from agentmesh.sdk.errors import MeshError
-from agentmesh.sdk.messaging import DeliveryStatus
+from agentmesh.service.messages import Problem
 
 _CONNECT_SECONDS = 10.0
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
-
-
-class _Problem(Struct):
-    error: str
-    status: DeliveryStatus | None = None
 
 
 class Transport:
@@ -74,9 +69,9 @@ def _body_of(answer: httpx.Response) -> Any:
     try:
         if answer.is_success:
             return json.decode(answer.content)
-        problem = json.decode(answer.content, type=_Problem)
+        problem = json.decode(answer.content, type=Problem)
     except DecodeError:
-        problem = _Problem(f"the answer, a {answer.status_code}, is not from agentmesh: {answer.text[:200]!r}")
+        problem = Problem(f"the answer, a {answer.status_code}, is not from agentmesh: {answer.text[:200]!r}")
     retry_after = answer.headers.get("Retry-After", "")
     raise MeshError(
         problem.error, answer.status_code, problem.status, float(retry_after) if retry_after.isdecimal() else None
