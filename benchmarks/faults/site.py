@@ -5,8 +5,9 @@ import json
 import os
 import signal
 import subprocess
+from collections import defaultdict
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -85,13 +86,11 @@ class Site:
             port = int(url.rpartition(":")[2])
             settings = GatewaySettings(**asdict(bus), token=TOKEN, approver_token=APPROVER_TOKEN, port=port)
             self._run(f"gateway.{number}", programs.gateway(settings, ROOT))
-        for name, agent in mesh.agents.items():
-            agent = agent.model_copy(update={"env": [{"name": "CALLS_FILE", "value": self.calls_file}]})
-            for number in range(0 if agent.agent_type else agent.replicas):
-                seat = programs.Seat()
-                self._probes.append(f"http://127.0.0.1:{seat.port}")
-                for part, program in programs.replica(bus, name, agent, seat, ROOT).items():
-                    self._run(f"{part}.{name}.{number}", program)
+        seats = defaultdict(programs.Seat)
+        for label, program in programs.of_agents(bus, mesh.agents, seats, ROOT).items():
+            replica, _, part = label.rpartition(".")
+            self._run(f"{part}.{replica}", replace(program, env=program.env | {"CALLS_FILE": str(self.calls_file)}))
+        self._probes += [f"http://127.0.0.1:{seat.port}" for seat in seats.values()]
 
     def _server(self, name):
         ports, store = self.servers[name], self.disk if name == "nats.0" else self.folder

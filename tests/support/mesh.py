@@ -21,7 +21,7 @@ from agentmesh.gateway.app import run_gateway
 from agentmesh.local.broker import broker
 from agentmesh.local.mesh import LocalMesh
 from agentmesh.local.ports import free_port
-from agentmesh.local.programs import Seat
+from agentmesh.local.programs import Seat, replicas
 from agentmesh.local.running import read_running
 from agentmesh.local.supervisor import Supervised
 from agentmesh.process import Stop, serving
@@ -154,12 +154,12 @@ class Inline(MeshClient):
         gateway = GatewaySettings(**asdict(settings), token="caller", approver_token="approver", port=free_port())
         self.connect(mesh.name, f"http://127.0.0.1:{gateway.port}", gateway.token, gateway.approver_token, nats_url)
         work = [run_gateway(gateway, stop)]
-        for name, agent in mesh.agents.items():
-            for seat in [Seat() for _ in range(0 if agent.agent_type else agent.replicas)]:
-                if name in self._agents:
-                    await stack.enter_async_context(serving(self._app(name), "127.0.0.1", seat.agent_port, 0))
-                self._seats += [] if agent.url or agent.a2a else [seat]
-                work.append(run_sidecar(SidecarSettings(**asdict(settings), **asdict(seat), agent=name), stop))
+        for _, name in replicas(mesh.agents):
+            seat, agent = Seat(), mesh.agents[name]
+            if name in self._agents:
+                await stack.enter_async_context(serving(self._app(name), "127.0.0.1", seat.agent_port, 0))
+            self._seats += [] if agent.url or agent.a2a else [seat]
+            work.append(run_sidecar(SidecarSettings(**asdict(settings), **asdict(seat), agent=name), stop))
         processes = asyncio.gather(*work)
         stack.push_async_callback(lambda: processes)
         stack.callback(stop.now)

@@ -51,7 +51,7 @@ class LocalMesh:
         self.token, self.approver_token = _tokens(read_running(self._data))
         self._fleet = Fleet(say, self._note_running)
         self.processes = self._fleet.processes
-        self._seats: dict[str, programs.Seat] = defaultdict(programs.Seat)
+        self._seats: defaultdict[str, programs.Seat] = defaultdict(programs.Seat)
         self._agents: dict[str, Agent] = {}
         """Those that have processes: the mesh's own, and removed ones that open runs still need."""
         self._changing = asyncio.Lock()
@@ -149,12 +149,8 @@ class LocalMesh:
             port=self._port,
             data_dir="" if self._outside_url else str(self._data),
         )
-        wanted = {GATEWAY: programs.gateway(settings, folder)}
-        for name, agent in agents.items():
-            for replica in (f"{name}.{number}" for number in range(0 if agent.agent_type else agent.replicas)):
-                parts = programs.replica(self._settings, name, agent, self._seats[replica], folder)
-                wanted |= {f"{replica}.{part}": program for part, program in parts.items()}
-        return wanted
+        of_agents = programs.of_agents(self._settings, agents, self._seats, folder)
+        return {GATEWAY: programs.gateway(settings, folder), **of_agents}
 
     def _note_running(self) -> None:
         pids = {label: process.pid for label, process in self.processes.items() if process.pid}

@@ -3,6 +3,8 @@
 import os
 import secrets
 import sys
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
@@ -42,7 +44,24 @@ def gateway(settings: GatewaySettings, folder: Path) -> Program:
     return Program(_module("agentmesh.gateway"), inherited_env() | settings.to_env(), folder)
 
 
-def replica(bus: BusSettings, name: str, agent: Agent, seat: Seat, folder: Path) -> dict[str, Program]:
+def replicas(agents: Mapping[str, Agent]) -> Iterator[tuple[str, str]]:
+    """The label of each, as in `triage.0`, with its agent's name. A human agent has none."""
+    for name, agent in agents.items():
+        yield from ((f"{name}.{number}", name) for number in range(0 if agent.agent_type else agent.replicas))
+
+
+def of_agents(
+    bus: BusSettings, agents: Mapping[str, Agent], seats: defaultdict[str, Seat], folder: Path
+) -> dict[str, Program]:
+    """By label: `NAME.0.sidecar` and `NAME.0.agent`."""
+    return {
+        f"{replica}.{part}": program
+        for replica, name in replicas(agents)
+        for part, program in _replica(bus, name, agents[name], seats[replica], folder).items()
+    }
+
+
+def _replica(bus: BusSettings, name: str, agent: Agent, seat: Seat, folder: Path) -> dict[str, Program]:
     """Its sidecar and, if it is a program or a handler, the agent itself."""
     inherited = inherited_env()
     own = own_env(agent)
