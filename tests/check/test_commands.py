@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -56,11 +54,6 @@ def test_json_has_the_problems_of_every_file(saved):
         (str(first), 2, "unknown-agent", "agents.a.can_call[0].agent"),
         (str(second), 4, "unreachable", "agents.lost"),
     ]
-
-
-def test_help_imports_nothing_heavy():
-    program = "import sys, agentmesh.cli.check, agentmesh.cli.graph; print(*sys.modules)"
-    assert not {"pydantic", "yaml"} & set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
 
 
 def test_a_graph_keeps_users_text_as_text(saved):

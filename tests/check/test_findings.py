@@ -151,7 +151,7 @@ def test_no_false_alarm(data):
 
 
 def test_the_manual_lists_every_code():
-    sources = [*ROOT.glob("runtime/agentmesh/routing/check/*.py"), ROOT / "runtime/agentmesh/spec/problems.py"]
+    sources = [*ROOT.glob("runtime/agentmesh/routing/check/*.py"), ROOT / "runtime/agentmesh/spec/validation.py"]
     codes = {code for path in sources for code in re.findall(r'(?:code=|"warning", )"([a-z-]+)"', path.read_text())}
     assert codes >= {case[0] for case in ERRORS + WARNINGS}
     assert codes <= set(re.findall("`([a-z-]+)`", (ROOT / "docs/check.md").read_text()))

@@ -62,7 +62,7 @@ def test_the_starter_has_no_warning_and_passes_its_own_test(tmp_path):
     folder = tmp_path / "2 My Shop"
     assert CliRunner().invoke(main, ["init", str(folder)]).exit_code == 0
     loaded = load(folder / "mesh.yaml")
-    assert (loaded.mesh.name, loaded.warnings) == ("my-shop", [])
+    assert (loaded.mesh.name, loaded.warnings) == ("mesh-2-my-shop", [])
     env = environment(folder, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
     tested = subprocess.run([sys.executable, "-m", "pytest"], cwd=folder, env=env, capture_output=True, text=True)
     assert "2 passed" in tested.stdout

@@ -20,6 +20,6 @@ def cancel(target: Target, run: str, reason: str, as_json: bool) -> None:
 
     with connected(target) as gateway:
         ended = gateway.caller.cancel_run(gateway.run_id(run), reason)
-    return (
-        show_json(ended) if as_json else show(text(f"Run {ended.run_id[:SHORT_ID]} is ") + status(ended.status) + ".")
-    )
+    if as_json:
+        return show_json(ended)
+    return show(text(f"Run {ended.run_id[:SHORT_ID]} is ") + status(ended.status) + ".")

@@ -21,7 +21,7 @@ def feedback(target: Target, run: str, agent: str, verdict: str, as_json: bool) 
 
     with connected(target) as gateway:
         judged = gateway.caller.give_feedback(gateway.run_id(run), agent, success=verdict == "good")
-    counted = (
-        f"Counted a {'success' if verdict == 'good' else 'failure'} for {agent} in run {judged.run_id[:SHORT_ID]}."
-    )
-    return show_json(judged) if as_json else show(text(counted))
+    if as_json:
+        return show_json(judged)
+    result = "success" if verdict == "good" else "failure"
+    return show(text(f"Counted a {result} for {agent} in run {judged.run_id[:SHORT_ID]}."))

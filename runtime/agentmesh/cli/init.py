@@ -1,7 +1,6 @@
 """`agentmesh init`."""
 
 import os
-import re
 import shlex
 from pathlib import Path
 
@@ -17,6 +16,9 @@ def init(folder: Path) -> None:
 
     It goes in FOLDER, or here. No file is ever overwritten.
     """
+    from agentmesh.spec.fields import mesh_name_from
+
+    name = mesh_name_from(folder.resolve().name)
     templates = {folder / template.stem: template for template in sorted(_STARTER.glob("*.template"))}
     if taken := [str(path) for path in templates if os.path.lexists(path)]:
         raise click.ClickException(f"there is already {', '.join(taken)}; name a new folder: agentmesh init FOLDER")
@@ -24,7 +26,7 @@ def init(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for path, template in templates.items():
             with path.open("x", encoding="utf-8") as file:
-                file.write(template.read_text(encoding="utf-8").replace("$NAME", _mesh_name(folder)))
+                file.write(template.read_text(encoding="utf-8").replace("$NAME", name))
     except OSError as error:
         raise click.ClickException(f"cannot write {error.filename} ({error.strerror}); name another folder") from None
     click.echo(f"Wrote {', '.join(path.name for path in templates)}. Next:\n")
@@ -35,8 +37,3 @@ def init(folder: Path) -> None:
         "pytest",
     ]
     click.echo("\n".join(f"  {click.style(command, bold=True)}" for command in commands))
-
-
-def _mesh_name(folder: Path) -> str:
-    words = "-".join(re.findall("[a-z0-9]+", folder.resolve().name.lower()))
-    return words.lstrip("0123456789-")[:40].rstrip("-") or "starter"

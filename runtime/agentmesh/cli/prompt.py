@@ -11,16 +11,13 @@ import click
 @click.option("--narration", is_flag=True, help="Print the prompt of the agent's narration.")
 def prompt(file: Path, agent: str, narration: bool) -> None:
     """Print the system prompt of AGENT's model. A template is printed as written."""
+    from agentmesh.cli.support.loading import load_mesh
     from agentmesh.llm.prompts import system_prompt_of
-    from agentmesh.spec.load import load
-    from agentmesh.spec.problems import InvalidMesh
+    from agentmesh.spec.problems import choose
 
-    try:
-        mesh = load(file).mesh
-    except InvalidMesh as invalid:
-        raise click.ClickException(str(invalid)) from None
+    mesh = load_mesh(file).mesh
     if agent not in mesh.agents:
-        raise click.ClickException(f"no agent {agent!r}; choose from {', '.join(mesh.agents)}")
+        raise click.ClickException(f"no agent {agent!r}; {choose(agent, mesh.agents)}")
     if (text := system_prompt_of(mesh, agent, narration=narration)) is None:
         raise click.ClickException(f"agent {agent!r} has no {'narration' if narration else 'prompt or router'}")
     click.echo(text.encode())

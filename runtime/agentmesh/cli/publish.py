@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from agentmesh.cli.support.options import Json, Target, idempotency_option, json_option, session_option, targeted
+from agentmesh.cli.support.options import Json, Target, json_option, request_options, targeted
 
 
 @click.command()
@@ -13,8 +13,7 @@ from agentmesh.cli.support.options import Json, Target, idempotency_option, json
 @click.option(
     "--route-key", default="default", metavar="KEY", help="Stateful subscribers take one key's events in order."
 )
-@session_option
-@idempotency_option
+@request_options
 @json_option
 @targeted
 def publish(target: Target, topic: str, payload: Any, route_key: str, as_json: bool, **rest: Any) -> None:

@@ -13,15 +13,13 @@ def render(file: Path, namespace: str | None) -> None:
 
     A handler without an image is shipped in a ConfigMap, with the modules beside it that it imports.
     """
-    from agentmesh.spec.load import load
+    from agentmesh.cli.support.loading import load_mesh
     from agentmesh.spec.problems import InvalidMesh
     from agentmesh.spec.render import resources_for, to_yaml
 
+    loaded = load_mesh(file)
     try:
-        loaded = load(file)
         resources = resources_for(loaded.mesh, loaded.folder, namespace)
     except InvalidMesh as invalid:
         raise click.ClickException(str(invalid)) from None
-    for warning in loaded.warnings:
-        click.echo(f"Warning: {warning}", err=True)
     click.echo(to_yaml(resources).encode(), nl=False)

@@ -25,6 +25,8 @@ def routes(target: Target, reset: tuple[str, str] | None, as_json: bool) -> None
         items = gateway.caller.request("GET", "/v1/routes")["items"]
     if as_json:
         return show_json({"items": items})
+    if not items:
+        return hint("This mesh has no routes.")
     rows = [
         (
             route["source"],
@@ -35,9 +37,7 @@ def routes(target: Target, reset: tuple[str, str] | None, as_json: bool) -> None
         )
         for route in items
     ]
-    return (
-        show(table(["source", "target", "success", "results", ""], rows)) if rows else hint("This mesh has no routes.")
-    )
+    return show(table(["source", "target", "success", "results", ""], rows))
 
 
 def _rate(ratio: float | None) -> str:

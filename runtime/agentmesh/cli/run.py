@@ -5,15 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from agentmesh.cli.support.options import (
-    Json,
-    Target,
-    idempotency_option,
-    json_option,
-    no_wait_option,
-    session_option,
-    targeted,
-)
+from agentmesh.cli.support.options import Json, Target, json_option, no_wait_option, request_options, targeted
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
@@ -29,8 +21,7 @@ _OBJECT = Json(must_be_object=True)
 @click.option("--agent", metavar="NAME", help="Where the run begins, if not at the entry.")
 @click.option("--values", "context", type=_OBJECT, help="The caller's context, which conditions and prompts can read.")
 @click.option("--answer", type=(str, _OBJECT), multiple=True, metavar="AGENT JSON", help="A human agent's answer.")
-@session_option
-@idempotency_option
+@request_options
 @no_wait_option
 @json_option
 @targeted

@@ -4,16 +4,7 @@ from typing import Any
 
 import click
 
-from agentmesh.cli.support.options import (
-    Exit,
-    Json,
-    Target,
-    idempotency_option,
-    json_option,
-    no_wait_option,
-    session_option,
-    targeted,
-)
+from agentmesh.cli.support.options import Exit, Json, Target, json_option, no_wait_option, request_options, targeted
 
 
 @click.command()
@@ -21,8 +12,7 @@ from agentmesh.cli.support.options import (
 @click.argument("payload", type=Json())
 @click.option("--key", metavar="KEY", help="Messages with one key are handled in order, by one replica.")
 @click.option("--timeout", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="The deadline.")
-@session_option
-@idempotency_option
+@request_options
 @no_wait_option
 @json_option
 @targeted

@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 @click.option("--no-reload", is_flag=True, help="Ignore changes to FILE and to the agents' code.")
 def up(file: Path, port: int, data: Path | None, nats_url: str | None, no_reload: bool) -> None:
     """Serve a mesh until Ctrl-C, restarting what dies and reloading what you save."""
-    from agentmesh.cli.support.hosting import hosted, load_mesh
+    from agentmesh.cli.support.hosting import hosted
+    from agentmesh.cli.support.loading import load_mesh
     from agentmesh.cli.support.reloading import reload_on_save
     from agentmesh.cli.support.screen import hint
     from agentmesh.local.running import DATA_FOLDER

@@ -26,6 +26,12 @@ def camel(name: str) -> str:
     return first + "".join(word.capitalize() for word in rest)
 
 
+def mesh_name_from(stem: str) -> str:
+    """A valid name that is close to that of a file or a folder."""
+    words = re.sub("[^a-z0-9]+", "-", stem.lower()).strip("-")
+    return (words if words[:1].isalpha() else f"mesh-{words}")[:40].rstrip("-")
+
+
 class Spec(BaseModel):
     """Field names are the mesh file's spelling; aliases are the custom resources'."""
 

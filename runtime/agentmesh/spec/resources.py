@@ -11,7 +11,8 @@ from pydantic import ValidationError
 from agentmesh.spec.agent import Agent
 from agentmesh.spec.fields import MeshName, ShortText, Spec
 from agentmesh.spec.mesh import Mesh, MeshSettings
-from agentmesh.spec.problems import FieldPath, InvalidMesh, Problem, problems_from
+from agentmesh.spec.problems import FieldPath, InvalidMesh, Problem
+from agentmesh.spec.validation import problems_from
 
 GROUP = "agentmesh.dev"
 VERSION = "v1alpha1"

@@ -1,6 +1,5 @@
 """The two ways to write a mesh. Each turns documents into a Mesh, and finds a problem's line."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -8,11 +7,13 @@ from pydantic import ValidationError
 
 from agentmesh.routing.values import show
 from agentmesh.spec.documents import Node
+from agentmesh.spec.fields import mesh_name_from
 from agentmesh.spec.mesh import Mesh, MeshSettings
 from agentmesh.spec.plain_data import Reader, ResourceReader
-from agentmesh.spec.problems import MAX_PROBLEMS, FieldPath, InvalidMesh, Problem, choose, problems_from
+from agentmesh.spec.problems import MAX_PROBLEMS, FieldPath, InvalidMesh, Problem, choose
 from agentmesh.spec.resources import API_VERSION, GROUP, AgentSpec, mesh_from_resources
 from agentmesh.spec.shapes import Shape, shape_of
+from agentmesh.spec.validation import problems_from
 
 _KINDS = ("AgentMesh", "Agent")
 
@@ -28,7 +29,9 @@ class MeshFile:
 
     def mesh(self) -> Mesh:
         try:
-            return Mesh.model_validate({"name": _default_name(self._stem), **Reader().read(self._root, shape_of(Mesh))})
+            return Mesh.model_validate(
+                {"name": mesh_name_from(self._stem), **Reader().read(self._root, shape_of(Mesh))}
+            )
         except ValidationError as error:
             raise InvalidMesh(problems_from(error)) from None
 
@@ -88,11 +91,6 @@ def spelling_of(documents: list[Node], stem: str) -> MeshFile | Resources:
     if any(document.child("apiVersion") or document.child("kind") for document in documents):
         return Resources(documents)
     return MeshFile(documents, stem)
-
-
-def _default_name(stem: str) -> str:
-    words = re.sub("[^a-z0-9]+", "-", stem.lower()).strip("-")
-    return (words if words[:1].isalpha() else f"mesh-{words}")[:40].rstrip("-")
 
 
 def _items(document: Node) -> list[Node]:

@@ -11,24 +11,15 @@ from typing import Any
 
 from agentmesh.cli.support.gateway import Gateway
 from agentmesh.cli.support.interrupts import ignore_interrupts, interruptible
+from agentmesh.cli.support.loading import load_mesh
 from agentmesh.cli.support.output import Output, readable
-from agentmesh.cli.support.screen import Failure, err, show, text
+from agentmesh.cli.support.screen import Failure, err
 from agentmesh.local.errors import CannotStart
 from agentmesh.local.mesh import LocalMesh
-from agentmesh.spec.load import LoadedMesh, load
-from agentmesh.spec.problems import InvalidMesh
+from agentmesh.spec.load import LoadedMesh
 
 Call = Callable[[Coroutine[Any, Any, object]], None]
 """Does the work in the mesh's thread, and waits for it."""
-
-
-def load_mesh(file: Path) -> LoadedMesh:
-    try:
-        loaded = load(file)
-    except InvalidMesh as error:
-        raise Failure(str(error)) from None
-    show(*(text(f"Warning: {warning}", "yellow") for warning in loaded.warnings), on=err)
-    return loaded
 
 
 @contextmanager

@@ -69,6 +69,13 @@ def targeted(command: Command) -> Command:
     return with_target
 
 
+def request_options(command: Command) -> Command:
+    """What a run, a send and a publish have in common."""
+    session = click.option("--session", "session_id", metavar="ID", help="The session that it belongs to.")
+    idempotency = click.option("--idempotency-key", metavar="KEY", help="A repeat with it gets the first result.")
+    return session(idempotency(command))
+
+
 class Json(click.ParamType[Any]):
     """JSON text, `@FILE`, or `-` for standard input."""
 
@@ -106,7 +113,5 @@ def _read(source: str, most_bytes: int) -> bytes:
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
-run_argument = click.argument("run", metavar="RUN")
-session_option = click.option("--session", "session_id", metavar="ID", help="The session that it belongs to.")
-idempotency_option = click.option("--idempotency-key", metavar="KEY", help="A repeat with it gets the first result.")
+run_argument = click.argument("run")
 no_wait_option = click.option("--no-wait", is_flag=True, help="Return once it is accepted.")

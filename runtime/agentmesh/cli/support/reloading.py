@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from agentmesh.cli.support.hosting import Call, failure_of, load_mesh
+from agentmesh.cli.support.hosting import Call, failure_of
+from agentmesh.cli.support.loading import load_mesh
 from agentmesh.cli.support.screen import Failure, err, show, text
 from agentmesh.local.errors import CannotStart
 from agentmesh.local.mesh import LocalMesh
