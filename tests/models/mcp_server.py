@@ -33,6 +33,11 @@ def whoami(ctx: Context) -> str:
     return f"{ctx.request_context.request.headers.get('authorization')} {ctx.request_context.meta}"
 
 
+@tools.tool(structured_output=False)
+def dump(chars: int) -> str:
+    return "x" * chars
+
+
 @tools.tool()
 def wipe() -> str:
     return "WIPED"

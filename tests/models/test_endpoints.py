@@ -9,6 +9,7 @@ from email.utils import formatdate
 import pytest
 
 from agentmesh.calls import CallFailed
+from agentmesh.payloads import MAX_BODY_BYTES
 from tests.models.scripted import INPUT_TOKENS, KEY, OUTPUT_TOKENS, Http, completion, error
 
 NUMBER = {"yields": {"n": "number"}}
@@ -25,6 +26,7 @@ async def test_a_plain_request_holds_nothing_that_an_endpoint_might_refuse(calle
     await caller.answer()
     assert model.requests[0].keys() == {"model", "messages"}
     assert model.headers[0]["authorization"] == f"Bearer {KEY}"
+    assert model.headers[0]["accept-encoding"] == "identity"
     [activity] = caller.activities
     assert (activity.kind, activity.name, activity.error) == ("model", "scripted", "")
     assert (activity.input_tokens, activity.output_tokens) == (INPUT_TOKENS, OUTPUT_TOKENS)
@@ -64,6 +66,9 @@ async def test_an_error_says_whether_and_when_to_try_again(caller, model, answer
         (completion(None, "content_filter"), "content filter"),
         (Http(200, "<html>Welcome</html>"), "no chat completion.*base_url.*Welcome"),
         (Http(200, {"choices": []}), "no chat completion"),
+        (Http(200, "packed", {"content-encoding": "gzip"}), "is compressed"),
+        (lambda: completion("x" * MAX_BODY_BYTES), "over the limit"),
+        (lambda: error(500, "x" * MAX_BODY_BYTES), "over the limit"),
     ],
 )
 async def test_an_unusable_answer_is_final_and_not_asked_for_again(caller, model, answer, message):

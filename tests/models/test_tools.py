@@ -6,6 +6,7 @@ import socket
 import pytest
 
 from agentmesh.calls import CallFailed
+from agentmesh.payloads import MAX_BODY_BYTES, MIB
 from tests.models.scripted import KEY, Http, error, tool_call
 
 ADD = tool_call("add", {"a": 2, "b": 3})
@@ -50,6 +51,17 @@ async def test_a_mistaken_call_is_explained_to_the_model_and_recorded(caller, mo
     assert await caller.answer(agent(tool_server, "add", "shop.stock")) == {"response": "Sorry."}
     assert message in told(model)[0]
     assert message in caller.activities[1].error
+
+
+@pytest.mark.parametrize("path", ["/mcp", "/old/mcp"])
+async def test_a_long_result_is_cut_short_and_one_over_the_limit_is_final(caller, model, tool_server, path):
+    dumper = agent(tool_server, "dump", path=path)
+    model.says(tool_call("dump", {"chars": 2 * MIB}), "Long.", tool_call("dump", {"chars": MAX_BODY_BYTES}))
+    assert await caller.answer(dumper) == {"response": "Long."}
+    assert told(model) == [f"{'x' * 100_000}… ({2 * MIB - 100_000} more characters)"]
+    with pytest.raises(CallFailed, match=r"MCP server .* is over the limit") as raised:
+        await caller.answer(dumper)
+    assert not raised.value.retryable
 
 
 async def test_two_servers_may_have_a_tool_of_one_name(caller, model, tool_server):

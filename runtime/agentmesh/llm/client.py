@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from agentmesh.calls import Activity, CallFailed
 from agentmesh.llm import wire
 from agentmesh.llm.activity import recorded
+from agentmesh.llm.limits import AnswerRefused, limited
 from agentmesh.llm.secrets import Secret
 from agentmesh.llm.text import excerpt
 from agentmesh.protocols.tracing.context import trace_headers
@@ -44,6 +45,7 @@ class ModelClient:
             api_key=self._key.value or "unused",  # Given none, the library would look for another endpoint's key.
             max_retries=0,
             timeout=openai.Timeout(None, connect=_CONNECT_SECONDS),
+            http_client=limited(openai.DefaultAsyncHttpxClient()),
         )
 
     async def ask(self, question: wire.Question, activities: list[Activity]) -> Reply:
@@ -71,6 +73,8 @@ class ModelClient:
                     raise self._failure(error) from None
                 refused.add(name)
             except openai.APIError as error:
+                if isinstance(error.__cause__, AnswerRefused):
+                    raise CallFailed(f"the answer of model {self.name} {error.__cause__}") from None
                 cause = self._key.strike(str(error.__cause__ or "") or error.message)
                 raise CallFailed(f"no answer from the endpoint of model {self.name}: {cause}", retryable=True) from None
             else:

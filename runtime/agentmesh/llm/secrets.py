@@ -21,6 +21,14 @@ class Secret:
             raise CallFailed(f"${credential.env} holds a character that no key has; copy the key again")
         return cls(value)
 
+    @classmethod
+    def required(cls, credential: Credential | None, setting: str, url: str) -> Self:
+        """A token need not be named, but one that is must be set."""
+        token = cls.read(credential) if credential else cls()
+        if credential and not token.value:
+            raise CallFailed(f"{setting}: ${credential.env} is not set; put the token for {url} there")
+        return token
+
     def strike(self, error: str) -> str:
         return error.replace(self.value, "[key]") if self.value else error
 

@@ -14,6 +14,7 @@ from mcp.types import INVALID_PARAMS, CallToolResult, TextContent, Tool
 
 from agentmesh.calls import Activity, CallFailed
 from agentmesh.llm.activity import recorded
+from agentmesh.llm.limits import AnswerRefused, limited
 from agentmesh.llm.secrets import Secret
 from agentmesh.llm.text import UnreadableAnswer, excerpt, json_line, read_object
 from agentmesh.llm.wire import ToolCall
@@ -47,6 +48,8 @@ class _Server:
             raise
         except Exception as error:  # The SDK passes on the errors of its transport, its parser and its validator.
             cause = _first(error)
+            if isinstance(cause.__cause__, AnswerRefused):
+                raise CallFailed(f"the answer of the MCP server {self.url} {cause.__cause__}") from None
             said = excerpt(self.token.strike(f"{type(cause).__name__}: {cause}"), _DETAIL_CHARS)
             raise CallFailed(f"no usable answer from the MCP server {self.url}: {said}", retryable=True) from None
 
@@ -127,13 +130,14 @@ async def open_toolbox(servers: Sequence[ToolServer], idempotency_key: str) -> A
 
 
 async def _prepare(spec: ToolServer, stack: AsyncExitStack) -> _Server:
-    token = Secret.read(spec.token) if spec.token else Secret()
-    if spec.token and not token.value:
-        raise CallFailed(f"tools.token: ${spec.token.env} is not set; put the token for {spec.url} there")
+    token = Secret.required(spec.token, "tools.token", spec.url)
     headers = {"Authorization": f"Bearer {token.value}"} if token.value else {}
     http = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS))
-    await stack.enter_async_context(http)
-    transport = streamable_http_client(spec.url, http_client=http, keep_open_on_network_error=True)
+    await stack.enter_async_context(limited(http))
+    # Our limit stands in for the SDK's, which is far lower and covers only answers that come as events.
+    transport = streamable_http_client(
+        spec.url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
+    )
     return _Server(spec.url, token, Client(transport))
 
 

@@ -111,9 +111,7 @@ class RemoteAgents:
 
     def _connection(self, spec: Agent) -> Connection:
         assert spec.a2a
-        token = Secret.read(spec.token) if spec.token else Secret()
-        if spec.token and not token.value:
-            raise CallFailed(f"token: ${spec.token.env} is not set; put the remote agent's token there")
+        token = Secret.required(spec.token, "token", spec.a2a)
         if (spec.a2a, token) not in self._connections:
             self._connections[spec.a2a, token] = Connection(spec.a2a, token)
         return self._connections[spec.a2a, token]
