@@ -6,9 +6,12 @@ from msgspec import Struct
 
 from agentmesh.spec.mesh import Routing
 
+EXPLORED_WEIGHT = 3
+"""A skipped route's results are far apart, so each weighs as this many. With more, luck brings a bad route back."""
+
 
 class Rate(Struct, frozen=True):
-    """A route's share of successes, in which each result weighs `decay` times as much as the one after it."""
+    """A route's share of successes, in which recent results weigh more."""
 
     ratio: float
     samples: int
@@ -18,7 +21,10 @@ def learn(rate: Rate | None, success: bool, routing: Routing) -> Rate:
     """The rate after one more result. It is a weighted mean of real results alone: there is no prior to wear off."""
     ratio, samples = (rate.ratio, rate.samples + 1) if rate else (0.0, 1)
     total_weight = (1 - routing.decay**samples) / (1 - routing.decay)
-    return Rate(ratio + (success - ratio) / total_weight, samples)
+    kept = 1 - 1 / total_weight
+    if rate and routing.mode == "learning" and is_failing(rate, routing):
+        kept **= EXPLORED_WEIGHT
+    return Rate(success + (ratio - success) * kept, samples)
 
 
 def skipped(
