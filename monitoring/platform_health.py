@@ -1,23 +1,9 @@
 """Every mesh, and the operator."""
 
 from monitoring import routing_health
-from monitoring.panels import (
-    AGE,
-    FAILED_SHARE,
-    PER_SECOND,
-    RED_AT_ZERO,
-    RED_FROM_ONE,
-    SECONDS,
-    SHARE,
-    Colors,
-    Column,
-    dashboard_json,
-    graph,
-    label_variable,
-    stat,
-    table,
-)
+from monitoring.panels import Column, dashboard_json, graph, label_variable, stat, table
 from monitoring.queries import Scope
+from monitoring.scales import AGE, FAILED_SHARE, PER_SECOND, RED_AT_ZERO, RED_FROM_ONE, SECONDS, SHARE, Colors
 
 UID = "agentmesh-platform"
 

@@ -1,22 +1,8 @@
 """One mesh: which route is failing, which is being skipped, and where work waits."""
 
-from monitoring.panels import (
-    AGE,
-    FAILED_SHARE,
-    ORANGE_FROM_ONE,
-    PER_SECOND,
-    RED_AT_ZERO,
-    RED_FROM_ONE,
-    SECONDS,
-    SHARE,
-    Column,
-    dashboard_json,
-    graph,
-    label_variable,
-    stat,
-    table,
-)
+from monitoring.panels import Column, dashboard_json, graph, label_variable, stat, table
 from monitoring.queries import Scope
+from monitoring.scales import AGE, FAILED_SHARE, ORANGE_FROM_ONE, PER_SECOND, RED_AT_ZERO, RED_FROM_ONE, SECONDS, SHARE
 
 UID = "agentmesh-routing"
 
