@@ -105,7 +105,7 @@ def test_errors_and_bad_yields_count_against_a_route_and_the_metric_shows_it(mes
     for price in ("raise", "cheap", 5):
         mesh.run({"ask": ["shaky"], "price": price})
     ratio = route(mesh, "shaky", 3)["success_ratio"]
-    assert ratio == pytest.approx(1 / (0.975**2 + 0.975 + 1))
+    assert ratio == pytest.approx(1 / (0.974**2 + 0.974 + 1))
     assert mesh.metric("agentmesh_route_success_ratio", mesh="shops", source="buyer", target="shaky") == ratio
 
 
@@ -128,7 +128,7 @@ def test_feedback_is_one_more_result(mesh):
     run = mesh.run({"ask": ["steady"]})
     assert route(mesh, "steady", 1)["success_ratio"] == 1
     mesh.post(f"/v1/runs/{run['run_id']}/feedback", agent="steady", success=False)
-    assert route(mesh, "steady", 2)["success_ratio"] == pytest.approx(0.975 / 1.975)
+    assert route(mesh, "steady", 2)["success_ratio"] == pytest.approx(0.974 / 1.974)
 
 
 @pytest.mark.parametrize("change", [{"mode": "static"}, {"explore": 1}])

@@ -24,9 +24,9 @@ def test_a_rate_is_a_mean_in_which_recent_results_weigh_more():
 
 
 def test_a_result_weighs_three_times_only_while_its_route_is_skipped():
-    assert learn(Rate(0.0, 5000), True, LEARNING).ratio == pytest.approx(1 - 0.975**3)
-    assert learn(Rate(0.0, 5000), True, Routing()).ratio == pytest.approx(1 - 0.975)
-    assert learn(Rate(1.0, 5000), False, LEARNING).ratio == pytest.approx(0.975)
+    assert learn(Rate(0.0, 5000), True, LEARNING).ratio == pytest.approx(1 - 0.974**3)
+    assert learn(Rate(0.0, 5000), True, Routing()).ratio == pytest.approx(1 - 0.974)
+    assert learn(Rate(1.0, 5000), False, LEARNING).ratio == pytest.approx(0.974)
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_nothing_is_skipped_in_static_mode_or_when_exploring():
 
 def test_the_defaults_shed_a_failing_route_take_it_back_and_leave_a_sound_one_alone():
     outages = [benchmark.outage(seed) for seed in range(100)]
-    assert sum(outage.results_to_shed <= 30 for outage in outages) >= 99
+    assert max(outage.results_to_shed for outage in outages) <= 30
     assert max(outage.share_while_shed for outage in outages) < 0.1
     assert max(outage.decisions_to_return for outage in outages) <= benchmark.RETURN_BOUND_DECISIONS
     steady = [made.taken for seed in range(500) for made in benchmark.decisions([benchmark.STEADY] * 1000, seed)]

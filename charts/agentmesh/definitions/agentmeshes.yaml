@@ -158,7 +158,7 @@ spec:
                         minimum: 0
                         maximum: 1
                       decay:
-                        description: 'The weight that earlier results keep at each new one. Default: 0.975.'
+                        description: 'The weight that earlier results keep at each new one. Default: 0.974.'
                         type: number
                         minimum: 0
                         exclusiveMinimum: true

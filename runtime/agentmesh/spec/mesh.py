@@ -40,7 +40,7 @@ class Routing(Spec):
     """A route with fewer results than this is never skipped."""
     explore: Share = 0.05
     """The share of decisions in which a failing route is tried anyway, so that it can recover."""
-    decay: Annotated[float, Field(gt=0, lt=1)] = 0.975
+    decay: Annotated[float, Field(gt=0, lt=1)] = 0.974
     """The weight that earlier results keep at each new one."""
 
 
