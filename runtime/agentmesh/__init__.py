@@ -46,9 +46,10 @@ if TYPE_CHECKING:
         TopicId,
         Topics,
     )
-    from agentmesh.sdk.records import Approval, Run, Session
+    from agentmesh.sdk.records import Run, Session
     from agentmesh.sdk.shapers import chain, compose
     from agentmesh.sdk.sidecar import mesh_call
+    from agentmesh.service.messages import Approval
 else:
 
     def __getattr__(name):

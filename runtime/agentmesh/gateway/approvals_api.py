@@ -24,7 +24,7 @@ from agentmesh.routing.judge import ACTIONS, Circumstances, answer_problems, jud
 from agentmesh.routing.plan import Plan
 from agentmesh.routing.state import Status, Step
 from agentmesh.service.http import Endpoint, Guard
-from agentmesh.service.messages import Id, Request
+from agentmesh.service.messages import Approval, Id, Request
 from agentmesh.service.refusal import Refusal
 from agentmesh.service.runs import Runs
 from agentmesh.service.sizes import check_size
@@ -32,18 +32,6 @@ from agentmesh.service.sizes import check_size
 _ID = re.compile(rf"({RUN_ID_PATTERN})-([0-9]{{1,9}})")
 _PAGE_BYTES = 8 * 2**20
 """Large inputs end a page early."""
-
-
-class Approval(Struct):
-    id: str
-    run_id: str
-    agent: str
-    description: str
-    input: Any
-    schema: dict[str, Any]
-    """The JSON Schema of an answer's `yields`."""
-    asked_at: float
-    expires_at: float
 
 
 class Approvals(Struct):

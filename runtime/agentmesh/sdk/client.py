@@ -11,10 +11,10 @@ from msgspec import convert
 from agentmesh.sdk import binary
 from agentmesh.sdk.errors import MeshError
 from agentmesh.sdk.messaging import AgentId, DeliveryOutcome, DeliveryStatus, PublishAck, RunStatus, TopicId
-from agentmesh.sdk.records import Approval, Run, Session
+from agentmesh.sdk.records import Run, Session
 from agentmesh.sdk.threads import without_loop
 from agentmesh.sdk.transport import Transport
-from agentmesh.service.messages import Wait
+from agentmesh.service.messages import Approval, Wait
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from msgspec import Struct
-
 from agentmesh.service.messages import RunAnswer, SessionAnswer
 
 
@@ -16,17 +14,3 @@ class Run(RunAnswer):
 
 class Session(SessionAnswer):
     """Its first input, and each agent's latest yields."""
-
-
-class Approval(Struct):
-    """A request that waits for a person."""
-
-    id: str
-    run_id: str
-    agent: str
-    description: str
-    input: Any
-    schema: dict[str, Any]
-    """The JSON Schema of an answer's `yields`."""
-    asked_at: float
-    expires_at: float

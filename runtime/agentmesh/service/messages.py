@@ -96,6 +96,20 @@ class SessionAnswer(Struct):
     agents: dict[str, Any]
 
 
+class Approval(Struct):
+    """A request that waits for a person."""
+
+    id: str
+    run_id: str
+    agent: str
+    description: str
+    input: Any
+    schema: dict[str, Any]
+    """The JSON Schema of an answer's `yields`."""
+    asked_at: float
+    expires_at: float
+
+
 class Problem(Struct, omit_defaults=True):
     error: str
     status: Outcome | None = None

@@ -13,7 +13,7 @@ from agentmesh.payloads import BadJson, read_json
 from agentmesh.routing.values import type_of
 from agentmesh.sdk.client import Client
 from agentmesh.sdk.errors import MeshError
-from agentmesh.sdk.records import Approval
+from agentmesh.service.messages import Approval
 
 Schema = dict[str, Any]
 _BOOLEANS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}

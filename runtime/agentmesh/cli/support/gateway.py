@@ -14,7 +14,7 @@ from agentmesh.routing.explain.reports import Explanation
 from agentmesh.routing.ids import is_run_id
 from agentmesh.sdk.client import Client
 from agentmesh.sdk.errors import MeshError
-from agentmesh.sdk.records import Approval
+from agentmesh.service.messages import Approval
 
 LAST = "last"
 _LARGEST_PAGE = 500

@@ -7,7 +7,7 @@ from agentmesh.cli.support.gateway import LAST, Gateway
 from agentmesh.cli.support.options import Target
 from agentmesh.cli.support.screen import SHORT_ID, Failure, ago, duration, excerpt, hint, show, table
 from agentmesh.routing.ids import RUN_ID_PATTERN
-from agentmesh.sdk.records import Approval
+from agentmesh.service.messages import Approval
 
 
 def show_requests(waiting: list[Approval], target: Target) -> None:
