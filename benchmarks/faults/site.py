@@ -20,10 +20,9 @@ from agentmesh.bus.revisions import Revisions
 from agentmesh.local import programs
 from agentmesh.local.ports import free_port
 from agentmesh.local.supervisor import Program, Supervised
-from agentmesh.process import first_of
 from agentmesh.settings import BusSettings, GatewaySettings
 from agentmesh.spec.mesh import Mesh
-from agentmesh.tasks import Tasks, every
+from agentmesh.tasks import Tasks, every, first_of
 from benchmarks.faults.agents import MESH
 from benchmarks.faults.proxy import Proxy
 from benchmarks.harness import ROOT

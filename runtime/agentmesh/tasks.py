@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
@@ -35,16 +35,28 @@ class Tasks:
             await self.cancel()
 
     async def cancel(self) -> None:
-        # Again and again: nats-py swallows a cancellation that reaches it in mid-flush.
-        while self._running:
-            for task in self._running:
-                task.cancel()
-            await asyncio.wait(self._running, timeout=0.1)
+        await _cancel(self._running)
 
     def _ended(self, task: asyncio.Task[Any]) -> None:
         self._running.discard(task)
         if not task.cancelled() and (error := task.exception()):
             log.error("a background task failed", exc_info=error)
+
+
+async def first_of(*work: Coroutine[Any, Any, object]) -> None:
+    """Wait for one to end, and cancel the rest."""
+    tasks = [asyncio.create_task(coroutine) for coroutine in work]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        done.pop().result()
+    finally:
+        await _cancel(tasks)
+
+
+async def _cancel(tasks: Collection[asyncio.Task[Any]]) -> None:
+    # Again and again: nats-py swallows a cancellation that reaches it in mid-flush.
+    while running := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(running, timeout=0.5)
 
 
 async def every(seconds: float, action: Callable[[], Awaitable[object]]) -> None:

@@ -24,9 +24,9 @@ from agentmesh.local.ports import free_port
 from agentmesh.local.programs import Seat, replicas
 from agentmesh.local.running import read_running
 from agentmesh.local.supervisor import Supervised
-from agentmesh.process import Stop, serving
+from agentmesh.process import Stop
 from agentmesh.sdk.handlers import as_handler
-from agentmesh.sdk.server import AgentApp
+from agentmesh.sdk.server import serving_handler
 from agentmesh.settings import BusSettings, GatewaySettings, SidecarSettings
 from agentmesh.sidecar.app import run_sidecar
 from agentmesh.spec.load import load
@@ -157,21 +157,21 @@ class Inline(MeshClient):
         for _, name in replicas(mesh.agents):
             seat, agent = Seat(), mesh.agents[name]
             if name in self._agents:
-                await stack.enter_async_context(serving(self._app(name), "127.0.0.1", seat.agent_port, 0))
+                await stack.enter_async_context(serving_handler(self._handler(name), "127.0.0.1", seat.agent_port))
             self._seats += [] if agent.url or agent.a2a else [seat]
             work.append(run_sidecar(SidecarSettings(**asdict(settings), **asdict(seat), agent=name), stop))
         processes = asyncio.gather(*work)
         stack.push_async_callback(lambda: processes)
         stack.callback(stop.now)
 
-    def _app(self, name):
+    def _handler(self, name):
         handler = as_handler(self._agents[name])
 
         async def recorded(input_data, context):
             self.calls.append((name, input_data, context))
             return await handler(input_data, context)
 
-        return AgentApp(recorded)
+        return recorded
 
     def _checked(self, source):
         mesh = _loaded(source, self._folder).mesh

@@ -18,7 +18,7 @@ from agentmesh.gateway.run_metrics import RunMetrics
 from agentmesh.gateway.runs_api import RunsApi
 from agentmesh.gateway.tokens import Tokens
 from agentmesh.gateway.webhook import notify
-from agentmesh.process import Stop, first_of, serving
+from agentmesh.process import Stop
 from agentmesh.protocols.gateway import Protocols, open_protocols
 from agentmesh.routing.plan import Plan
 from agentmesh.service.delivery import Delivery
@@ -26,8 +26,9 @@ from agentmesh.service.endpoints import health_endpoints, session_endpoint
 from agentmesh.service.http import Endpoint, application
 from agentmesh.service.lifecycle import with_mesh
 from agentmesh.service.runs import Runs
+from agentmesh.service.serving import serving
 from agentmesh.settings import GatewaySettings
-from agentmesh.tasks import every
+from agentmesh.tasks import every, first_of
 
 _WAITERS_GRACE_SECONDS = 20
 """At a stop, callers who wait get this long, and then the run as it stands. It is within a pod's default 30 s."""

@@ -12,11 +12,11 @@ from starlette.types import Receive, Scope, Send
 
 from agentmesh.bus.errors import BusError
 from agentmesh.gateway.changes import Change, changes
-from agentmesh.process import first_of
 from agentmesh.service.http import Endpoint, Guard, header
 from agentmesh.service.messages import RunAnswer
 from agentmesh.service.refusal import Refusal
 from agentmesh.service.runs import Runs
+from agentmesh.tasks import first_of
 
 KEEP_ALIVE_SECONDS = 10.0
 

@@ -7,9 +7,8 @@ from agentmesh.bus.leases import Leases
 from agentmesh.gateway.indexer import Indexer, Observer
 from agentmesh.gateway.overdue import QueueWatch
 from agentmesh.gateway.timers import Timers
-from agentmesh.process import first_of
 from agentmesh.service.runs import Runs
-from agentmesh.tasks import every
+from agentmesh.tasks import every, first_of
 
 _GROUP = "_gateway"
 

@@ -8,11 +8,12 @@ from typing import Any
 from agentmesh.bus.connection import Bus, persist
 from agentmesh.bus.journal import Journal
 from agentmesh.bus.revisions import Revisions
-from agentmesh.process import Stop, first_of
+from agentmesh.process import Stop
 from agentmesh.routing.plan import Plan
 from agentmesh.service.admission import Admission
 from agentmesh.service.runs import Runs
 from agentmesh.settings import BusSettings
+from agentmesh.tasks import first_of
 
 log = logging.getLogger(__name__)
 

@@ -10,13 +10,14 @@ from starlette.types import ASGIApp
 
 from agentmesh.bus.lanes import Lanes
 from agentmesh.bus.queue import Queue
-from agentmesh.process import Stop, first_of, serving
+from agentmesh.process import Stop
 from agentmesh.routing.plan import Plan
 from agentmesh.service.delivery import Delivery
 from agentmesh.service.endpoints import health_endpoints, session_endpoint
 from agentmesh.service.http import Endpoint, application
 from agentmesh.service.lifecycle import with_mesh
 from agentmesh.service.runs import Runs
+from agentmesh.service.serving import serving
 from agentmesh.settings import SidecarSettings
 from agentmesh.sidecar.attempts import Attempts
 from agentmesh.sidecar.callers import Callers
@@ -24,7 +25,7 @@ from agentmesh.sidecar.local_api import LocalApi
 from agentmesh.sidecar.slots import Slots
 from agentmesh.sidecar.worker import Worker
 from agentmesh.spec.agent import Agent
-from agentmesh.tasks import every
+from agentmesh.tasks import every, first_of
 
 _AGENT_DOWN_SECONDS = 3.0
 """After this long without its agent, a replica leaves the work to the others."""

@@ -1,11 +1,12 @@
 """Carries a step's `traceparent` to the code that works on the step."""
 
 import sys
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any
 
 step_traceparent: ContextVar[str | None] = ContextVar("step_traceparent", default=None)
-"""In a sidecar, for the requests that a step makes to models and tools."""
+"""For the requests that a step makes to models and tools, and for a Python handler's own spans."""
 
 
 def trace_headers() -> dict[str, str]:
@@ -13,20 +14,19 @@ def trace_headers() -> dict[str, str]:
     return {"traceparent": traceparent} if traceparent else {}
 
 
-def continuing_traces(app: Any) -> Any:
-    """An ASGI app whose spans go under the caller's. Unless a handler has imported OpenTelemetry, the app as it is."""
+def continuing_traces(handler: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+    """A handler whose spans go under its step's. Unless it has imported OpenTelemetry, the handler as it is."""
     if "opentelemetry.trace" not in sys.modules:
-        return app
+        return handler
     from opentelemetry import context
     from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
     extract = TraceContextTextMapPropagator().extract
 
-    async def traced(scope: dict[str, Any], receive: Any, send: Any) -> None:
-        carrier = {name.decode(): value.decode("latin-1") for name, value in scope["headers"] if name == b"traceparent"}
-        token = context.attach(extract(carrier))
+    async def traced(*arguments: Any) -> Any:
+        token = context.attach(extract(trace_headers()))
         try:
-            await app(scope, receive, send)
+            return await handler(*arguments)
         finally:
             context.detach(token)
 
