@@ -25,8 +25,7 @@ async def provision(bus: Bus, mesh: Mesh, replicas: int = 1) -> None:
     store = bus.store
     await asyncio.gather(*(_ensure_stream(store, streams.config(store.scope, stream, replicas)) for stream in Stream))
     work = store.name(Stream.WORK)
-    queues = {WEBHOOK_QUEUE, *(name for name, agent in mesh.agents.items() if not agent.agent_type)}
-    for name in sorted(queues - await _consumers(store, work)):
+    for name in sorted({WEBHOOK_QUEUE, *_queues_of(mesh)} - await _consumers(store, work)):
         config = {
             "durable_name": name,
             "filter_subject": store.subject(Stream.WORK, name),
@@ -69,8 +68,14 @@ async def revisions_in_use(bus: Bus) -> list[Mesh]:
 
 
 async def agents_in_use(bus: Bus) -> set[str]:
+    """Those whose replicas may still get work."""
     queued = {name for stream in (Stream.WORK, Stream.KEYED) for name in await bus.store.counts(stream)}
-    return (queued - {WEBHOOK_QUEUE}).union(*(mesh.agents for mesh in await revisions_in_use(bus)))
+    return (queued - {WEBHOOK_QUEUE}).union(*map(_queues_of, await revisions_in_use(bus)))
+
+
+def _queues_of(mesh: Mesh) -> set[str]:
+    """A person has none."""
+    return {name for name, agent in mesh.agents.items() if not agent.agent_type}
 
 
 async def _ensure_stream(store: Store, wanted: dict[str, Any]) -> None:
