@@ -8,7 +8,7 @@ from msgspec import Struct, json
 
 from agentmesh.bus.errors import NewerFormat, Unreadable
 from agentmesh.routing.entries import Entry
-from agentmesh.routing.events import Event, Result
+from agentmesh.routing.events import Event, Feedback, Result
 from agentmesh.routing.state import State
 
 VERSION = 1
@@ -27,6 +27,11 @@ class Record(Versioned):
     state: State
     unqueued: bool = False
     """No queued message brings its events again, so the index sees to its effects should its writer die."""
+
+    @property
+    def is_feedback(self) -> bool:
+        """Then the run stands as it did before."""
+        return {type(entry.event) for entry in self.entries} == {Feedback}
 
 
 class Envelope(Versioned):

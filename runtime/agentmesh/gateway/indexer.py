@@ -20,7 +20,6 @@ from agentmesh.bus.store import Stored
 from agentmesh.bus.streams import Stream
 from agentmesh.bus.tail import BATCH, tail
 from agentmesh.gateway.retention import Retention
-from agentmesh.routing.events import Feedback
 from agentmesh.routing.learning import learn
 from agentmesh.routing.rates import route_results
 from agentmesh.service.runs import Runs
@@ -90,7 +89,7 @@ class Indexer:
             if record.unqueued and (record.after or newest[record.state.origin.run][1].state.ended_at is None)
         )
         await self._learn(progress, (record for _, record in records))
-        moved = {record.state.origin.run: (seq, record) for seq, record in records if not _is_feedback(record)}
+        moved = {record.state.origin.run: (seq, record) for seq, record in records if not record.is_feedback}
         summaries = sorted((Summary.of(seq, record.state) for seq, record in moved.values()), key=lambda s: s.seq)
         await self._list_ended(progress, [summary for summary in summaries if summary.ended_at])
         await self._list_open(progress, summaries)
@@ -156,7 +155,3 @@ class Indexer:
                 observer(record)
             if count % _RECORDS_BETWEEN_BREATHS == 0:
                 await asyncio.sleep(0)
-
-
-def _is_feedback(record: Record) -> bool:
-    return all(isinstance(entry.event, Feedback) for entry in record.entries)

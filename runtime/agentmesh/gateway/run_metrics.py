@@ -9,7 +9,7 @@ from typing import get_args
 from agentmesh.bus.formats import Record
 from agentmesh.calls import Activity, Outcome
 from agentmesh.routing.entries import Arrived, Entry, Fired, Note, Resolved, StepEnded, Stuck, Withdraw
-from agentmesh.routing.events import Action, Decision, Failed, Feedback, Finished, Resumed
+from agentmesh.routing.events import Action, Decision, Failed, Finished, Resumed
 from agentmesh.routing.rates import route_results
 from agentmesh.routing.state import Role, Status
 from agentmesh.service.metrics import Metrics
@@ -78,7 +78,7 @@ class RunMetrics:
             for source, target, success in route_results(entry):
                 self._results(source, target, "success" if success else "failure").inc()
         state = record.state
-        if state.ended_at and not all(isinstance(entry.event, Feedback) for entry in record.entries):
+        if state.ended_at and not record.is_feedback:
             self._runs(state.status).inc()
             self._run_seconds().observe(_between(state.origin.at, state.ended_at))
 

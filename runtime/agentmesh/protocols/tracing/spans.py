@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from agentmesh.bus.formats import Record
 from agentmesh.calls import Activity, Outcome
 from agentmesh.routing.entries import Ask, Dispatch, Entry, StepEnded
-from agentmesh.routing.events import Decision, Feedback, Finished, Result, Retried, Started
+from agentmesh.routing.events import Decision, Finished, Result, Retried, Started
 from agentmesh.routing.history import StepReport, take_entry
 from agentmesh.routing.ids import span_id
 from agentmesh.routing.state import Join, Origin, State, Status
@@ -57,7 +57,7 @@ class RunSpans:
 
     def take(self, record: Record) -> list[Span]:
         spans = [span for entry in record.entries for span in self._take_entry(entry)]
-        if record.state.ended_at and not all(isinstance(entry.event, Feedback) for entry in record.entries):
+        if record.state.ended_at and not record.is_feedback:
             spans.append(self._run_span(record.state, record.state.ended_at))
         return spans
 
