@@ -4,13 +4,16 @@ import asyncio
 import json
 import os
 import socket
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
 import pytest
 
 from agentmesh import Client
+from agentmesh.bus.errors import StoreFull
 from agentmesh.bus.revisions import Revisions
+from agentmesh.bus.streams import Stream
 from agentmesh.local.broker import broker
 from agentmesh.service import admission
 from agentmesh.service.refusal import Refusal
@@ -138,6 +141,21 @@ def test_a_nearly_full_store_refuses_new_work_and_finishes_what_it_took(tmp_path
             mesh.post(f"/v1/runs/{answer.json()['run_id']}/cancel")
         closed.clear()
         assert mesh.read(accepted, wait="end")["status"] == "completed"
+
+
+def test_retention_makes_room_in_a_store_that_is_full(tmp_path, monkeypatch):
+    async def fill(bus):
+        for size in (2**19, 2**12, 1):
+            with suppress(StoreFull):
+                while True:
+                    await bus.store.put(Stream.BLOBS, "ballast", b"x" * size)
+
+    monkeypatch.setattr("tests.support.mesh.broker", broker_with_quota)
+    with inline(MESH + "retention: 5", tmp_path, AGENTS) as mesh:
+        mesh.send("echo", {"text": "x" * 5 * MIB})
+        eventually(lambda: mesh.get("/v1/runs", status="completed")["items"])
+        mesh.on_bus(fill)
+        eventually(lambda: mesh.http.post("/v1/send", json={"agent": "echo", "payload": {}}).is_success)
 
 
 def test_a_nearly_full_disk_refuses_new_work(mesh, tmp_path, monkeypatch):

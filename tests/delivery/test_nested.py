@@ -12,6 +12,7 @@ def mesh(tmp_path_factory):
         "a": {"concurrency": 1, "retries": 0},
         "b": {"concurrency": 2, "retries": 0, "subscriptions": [{"topic": "news"}]},
         "sync": {"handler": "agents:forward", "retries": 0},
+        "narrow": {"max_queued": 1},
         "raw": {"handler": "agents:by_hand", "concurrency": 1},
     }
     with obedient(tmp_path_factory.mktemp("nested"), **agents) as mesh:
@@ -67,6 +68,13 @@ def test_calls_nest_deeper_than_the_slots_up_to_a_limit(mesh):
 
     assert innermost(mesh.send("a", nested(31)))["context"]["key"] == "level-1"
     assert "at most 32 deep" in innermost(mesh.send("a", nested(32)))["error"]
+
+
+def test_a_call_is_part_of_accepted_work_and_so_passes_a_full_queue(mesh):
+    mesh.send("narrow", {"until": "passed"}, wait="none")
+    assert mesh.http.post("/v1/send", json={"agent": "narrow", "payload": {}}).status_code == 429
+    assert innermost(mesh.send("a", calling("narrow")))["context"]["agent"] == "narrow"
+    (mesh.folder / "passed").touch()
 
 
 def test_two_full_agents_that_call_each_other_both_finish(mesh):

@@ -3,10 +3,14 @@
 import asyncio
 import time
 from contextlib import aclosing
+from unittest.mock import AsyncMock
 
 import pytest
 
+from agentmesh.bus.admin import agents_in_use
+from agentmesh.bus.errors import BusUnavailable
 from agentmesh.bus.log import Log
+from agentmesh.bus.store import Store
 from agentmesh.bus.streams import Stream
 from agentmesh.bus.tail import BATCH, tail
 from agentmesh.sidecar.slots import Seat, Slots
@@ -47,6 +51,13 @@ def test_routes_that_a_person_proceeds_past_read_the_callers_context(mesh):
     assert mesh.read(run, wait="end")["result"] == {"gold": {}}
 
 
+def test_an_open_run_keeps_the_replicas_of_its_revision_and_a_person_has_none(mesh):
+    run = mesh.run({"fail": True})
+    eventually(lambda: mesh.get("/v1/runs", status="waiting")["items"])
+    assert mesh.on_bus(agents_in_use) == {"first", "gold", "lone"}
+    mesh.post(f"/v1/runs/{run['run_id']}/cancel")
+
+
 def test_a_repeated_large_request_is_stored_once(mesh):
     runs = [mesh.send("gold", {"text": "x" * 200_000}, idempotency_key="large")["run_id"] for _ in range(3)]
     assert mesh.on_bus(lambda bus: bus.store.counts(Stream.BLOBS, runs[0])) == {runs[0]: 1}
@@ -68,6 +79,21 @@ def test_a_late_repeat_sends_no_second_envelope(mesh, monkeypatch):
     mesh.send(**request)
     assert mesh.on_bus(lambda bus: bus.store.counts(Stream.WORK, "lone")) == {"lone": 1}
     mesh.post(f"/v1/runs/{sent['run_id']}/cancel")
+
+
+@pytest.mark.parametrize("key", [None, "k"])
+def test_a_first_envelope_that_is_lost_is_sent_again(mesh, monkeypatch, key):
+    lose = AsyncMock()
+    monkeypatch.setattr(Store, "offer", lose)
+    sent = mesh.send("lone", key=key)
+    assert (sent["status"], lose.call_count, len(mesh.calls_of(sent))) == ("delivered", 1, 1)
+
+
+def test_a_caller_who_waits_is_told_when_the_broker_stores_nothing(mesh, monkeypatch):
+    monkeypatch.setattr(Store, "offer", AsyncMock())
+    monkeypatch.setattr(Store, "put", AsyncMock(side_effect=BusUnavailable("away")))
+    monkeypatch.setattr("agentmesh.service.opening.ACCEPT_SECONDS", 0.1)
+    assert mesh.http.post("/v1/runs", json={"input": {}}).status_code == 503
 
 
 def test_a_half_removed_run_is_gone(mesh):

@@ -109,10 +109,10 @@ def _install(process):
     async def trapped_put(self, stream, key, data, **options):
         return await trap.around([stream, f"{stream}.{key}"], data, lambda: put(self, stream, key, data, **options))
 
-    async def trapped_send(self, subject, data=b"", reply=""):
+    async def trapped_send(self, subject, data=b"", reply="", header=""):
         if subject.startswith("$JS.ACK.") and not data:
             return await trap.around(["ack"], data, lambda: send(self, subject, data, reply))
-        return await send(self, subject, data, reply)
+        return await send(self, subject, data, reply, header)
 
     Store.put, Bus.send = trapped_put, trapped_send
 

@@ -1,8 +1,7 @@
-"""nats-py's client, with two detours taken out of every message's way. They were about a tenth of a step's CPU."""
+"""nats-py's client, with two detours taken out of every message's way. They were about a fifth of a step's CPU."""
 
 import asyncio
 from contextlib import suppress
-from typing import Any
 
 from nats.aio.client import Client
 from nats.aio.msg import Msg
@@ -13,6 +12,22 @@ class DirectClient(Client):
 
     _is_flush_due = False
 
+    def post(self, subject: str, data: bytes, reply: str, header: str = "") -> None:
+        """In place of `publish`, its checks and the task that writes. Our subjects and headers hold no user's text.
+
+        Nothing holds a writer back: whoever sends much also waits for the broker's answer.
+        """
+        if header:
+            head = f"NATS/1.0\r\n{header}\r\n\r\n"
+            line = f"HPUB {subject} {reply} {len(head)} {len(head) + len(data)}\r\n{head}"
+        else:
+            line = f"PUB {subject} {reply} {len(data)}\r\n"
+        self._pending += line.encode(), data, b"\r\n"
+        self._pending_data_size += len(line) + len(data) + 2
+        if not self._is_flush_due:
+            self._is_flush_due = True
+            asyncio.get_running_loop().call_soon(self._flush_now)
+
     async def _process_msg(self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes) -> None:
         """In place of a queue and a task for each subscription. We read the headers of statuses alone."""
         subscription = self._subs.get(sid)
@@ -22,15 +37,6 @@ class DirectClient(Client):
                 await subscription._cb(Msg(self, subject.decode(), reply.decode(), data, status))
             except Exception as error:
                 await self._error_cb(error)
-
-    async def _flush_pending(self, force_flush: bool = False) -> Any:
-        """In place of a queue and a task that writes. Large writes still go that way, as it holds their writer back."""
-        if force_flush:
-            return await super()._flush_pending(force_flush)
-        if not self._is_flush_due:
-            self._is_flush_due = True
-            asyncio.get_running_loop().call_soon(self._flush_now)
-        return None
 
     def _flush_now(self) -> None:
         self._is_flush_due = False

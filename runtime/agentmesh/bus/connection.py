@@ -21,6 +21,7 @@ from agentmesh.settings import BusSettings
 
 REQUEST_TIMEOUT_SECONDS = 4.0
 CONNECT_TIMEOUT_SECONDS = 10.0
+_HEADER_FRAME_BYTES = 14
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -29,7 +30,7 @@ log = logging.getLogger(__name__)
 class Bus:
     def __init__(self, settings: BusSettings) -> None:
         self.mesh = settings.mesh
-        self.store = Store(settings.scope or settings.mesh, self.request)
+        self.store = Store(settings.scope or settings.mesh, self)
         self.connected_at = float("inf")
         """Since when no broadcast can have been missed."""
         self.on_reconnect: list[Callable[[], object]] = []
@@ -76,29 +77,26 @@ class Bus:
             else:
                 await subscription.unsubscribe()
 
-    async def send(self, subject: str, data: bytes = b"", reply: str = "") -> None:
+    async def send(self, subject: str, data: bytes = b"", reply: str = "", header: str = "") -> None:
         """Unconfirmed, so only for what is repeated or can be done without."""
-        if self._client.is_connected:
-            with contextlib.suppress(nats.errors.Error):
-                await self._client.publish(subject, data, reply)
+        if self._client.is_connected and self._fits(data, header):
+            self._client.post(subject, data, reply, header)
 
     async def request(
-        self, subject: str, data: bytes, headers: dict[str, str] | None = None, timeout: float = REQUEST_TIMEOUT_SECONDS
+        self, subject: str, data: bytes, header: str = "", timeout: float = REQUEST_TIMEOUT_SECONDS
     ) -> bytes:
         # The client's own `request` costs twice the CPU, and waits out its timeout after a disconnection.
         if not self._client.is_connected:
             raise BusUnavailable("not connected to NATS")
+        if not self._fits(data, header):
+            raise BusError("the NATS server's max_payload is below the 1 MiB that agentmesh needs")
         loop = asyncio.get_running_loop()
         reply = f"{self._inbox}.{next(self._numbers)}"
         answer = self._replies[reply] = loop.create_future()
         timer = loop.call_later(timeout, _give_up, answer, "NATS did not answer in time")
+        self._client.post(subject, data, reply, header)
         try:
-            await self._client.publish(subject, data, reply, headers)
             message: Msg = await answer
-        except nats.errors.MaxPayloadError:
-            raise BusError("the NATS server's max_payload is below the 1 MiB that agentmesh needs") from None
-        except nats.errors.Error as error:
-            raise BusUnavailable(str(error)) from None
         finally:
             timer.cancel()
             del self._replies[reply]
@@ -110,10 +108,14 @@ class Bus:
         with contextlib.suppress(Exception):
             await asyncio.wait_for(self._client.close(), REQUEST_TIMEOUT_SECONDS)
 
+    def _fits(self, data: bytes, header: str) -> bool:
+        """The broker hangs up on a client that sends more."""
+        return len(data) + len(header) + _HEADER_FRAME_BYTES <= self._client.max_payload
+
     def _note_connected(self) -> None:
         self.connected_at, self._last_error = time.time(), "no answer"
         version = self._client.connected_server_version
-        self.store.loses_track_of_subjects = (version.major, version.minor) < (2, 10)
+        self.store.is_nats_2_9 = (version.major, version.minor) < (2, 10)
 
     async def _take_reply(self, message: Msg) -> None:
         answer = self._replies.get(message.subject)
@@ -178,6 +180,4 @@ def _options(settings: BusSettings) -> dict[str, Any]:
         # A link that has gone silent is given up within 6 s.
         "ping_interval": 2,
         "max_outstanding_pings": 2,
-        # Our subjects are made of validated names and of hashes.
-        "skip_subject_validation": True,
     }

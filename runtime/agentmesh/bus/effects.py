@@ -61,12 +61,14 @@ class Effects:
         return Envelope(step.id, state, now.seq, {} if opening else results, None, opening, again)
 
     async def dispatch(self, envelope: Envelope) -> None:
+        """One that opens a run is not confirmed: whoever waits for the run records its start, which sends it again."""
         step, data = envelope.state.active[envelope.step], encode(envelope)
         if len(data) > MAX_MESSAGE_BYTES:
             envelope.state, envelope.clerk = _only(envelope.state, step), self._clerk
             data = encode(envelope)
         stream = Stream.WORK if step.key is None else Stream.KEYED
-        await self._store.put(stream, step.agent, data, once=_once(envelope.state.origin, step.id))
+        write = self._store.offer if envelope.opening else self._store.put
+        await write(stream, step.agent, data, once=_once(envelope.state.origin, step.id))
 
     async def requeue(self, envelope: Envelope) -> None:
         envelope.again = True

@@ -2,10 +2,10 @@
 
 import secrets
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct, json
 
@@ -60,15 +60,18 @@ class _Reply(Struct):
 _decode_reply = json.Decoder(_Reply).decode
 
 
-class Store:
-    def __init__(self, scope: str, request: Callable[[str, bytes, dict[str, str] | None], Awaitable[bytes]]) -> None:
-        self.scope = scope
-        self.loses_track_of_subjects = False
-        """NATS 2.9 can lose sight of a subject's last message once others were deleted out of order, as keyed ones are.
+class Link(Protocol):
+    """What a store needs of its connection."""
 
-        So their subjects end in one more token, which on such a server is different for each message.
-        """
-        self._request = request
+    async def request(self, subject: str, data: bytes, header: str = "") -> bytes: ...
+    async def send(self, subject: str, data: bytes, *, header: str) -> None: ...
+
+
+class Store:
+    def __init__(self, scope: str, link: Link) -> None:
+        self.scope = scope
+        self.is_nats_2_9 = False
+        self._link = link
         self._prefixes = {stream: f"agentmesh.{scope}.{stream}." for stream in Stream}
 
     def name(self, stream: Stream) -> str:
@@ -88,18 +91,20 @@ class Store:
         With `after`, only if that is the key's newest sequence (0: it has none). With `once`, only if no message with
         that id was stored lately.
         """
-        headers = {"Nats-Msg-Id": once} if once else None
+        header = f"Nats-Msg-Id: {once}" if once else ""
         if after is not None:
-            headers = {"Nats-Expected-Last-Subject-Sequence": str(after)}
-        if stream == Stream.KEYED:
-            key += f".{secrets.token_hex(8)}" if self.loses_track_of_subjects else "._"
-        reply = _decode_reply(await self._request(self._prefixes[stream] + key, data, headers))
+            header = f"Nats-Expected-Last-Subject-Sequence: {after}"
+        reply = _decode_reply(await self._link.request(self._address(stream, key), data, header))
         if reply.error:
             raise reply.error.exception()
         if not reply.seq:
             # A replicated NATS 2.10 can call a message a duplicate of one that it never stored.
             raise BusUnavailable("NATS did not store the message")
         return reply.seq
+
+    async def offer(self, stream: Stream, key: str, data: bytes, *, once: str) -> None:
+        """`put`, unconfirmed: for a message that is put again, with the same id, if nothing comes of it."""
+        await self._link.send(self._address(stream, key), data, header=f"Nats-Msg-Id: {once}")
 
     async def last(self, stream: Stream, key: str) -> Stored | None:
         return await self._get(stream, {"last_by_subj": self.subject(stream, key)})
@@ -120,8 +125,16 @@ class Store:
         with suppress(NotFound):
             await self.api(f"STREAM.MSG.DELETE.{self.name(stream)}", {"seq": seq, "no_erase": True})
 
-    async def purge(self, stream: Stream, key: str) -> None:
-        await self.api(f"STREAM.PURGE.{self.name(stream)}", {"filter": self.subject(stream, key)})
+    async def purge(self, stream: Stream, key: str, before: int = 0) -> None:
+        """Remove the key's messages, or those before a sequence."""
+        if not self.is_nats_2_9:
+            await self.api(f"STREAM.PURGE.{self.name(stream)}", {"filter": self.subject(stream, key), "seq": before})
+            return
+        # There, what is purged goes on counting against the quota until the server restarts.
+        async for stored in self.scan(stream, key):
+            if 0 < before <= stored.seq:
+                return
+            await self.delete(stream, stored.seq)
 
     async def counts(self, stream: Stream, key: str = ">") -> dict[str, int]:
         """How many messages each matching key holds."""
@@ -153,16 +166,23 @@ class Store:
         return used / limit if limit else 0.0
 
     async def api(self, operation: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
-        data = await self._request(f"$JS.API.{operation}", json.encode(body) if body else b"", None)
+        data = await self._link.request(f"$JS.API.{operation}", json.encode(body) if body else b"")
         answer: dict[str, Any] = json.decode(data)
         if "error" in answer:
             raise json.decode(json.encode(answer["error"]), type=_Error).exception()
         return answer
 
+    def _address(self, stream: Stream, key: str) -> str:
+        if stream == Stream.KEYED:
+            # NATS 2.9 can lose sight of a subject's last message once others were deleted out of order, as keyed ones
+            # are. So their subjects end in one more token, which there is different for each message.
+            key += f".{secrets.token_hex(8)}" if self.is_nats_2_9 else "._"
+        return self._prefixes[stream] + key
+
     async def _get(self, stream: Stream, query: dict[str, Any]) -> Stored | None:
         # Not a direct get: a follower may answer that, with an older message than the newest.
         reply = _decode_reply(
-            await self._request(f"$JS.API.STREAM.MSG.GET.{self.name(stream)}", json.encode(query), None)
+            await self._link.request(f"$JS.API.STREAM.MSG.GET.{self.name(stream)}", json.encode(query))
         )
         if message := reply.message:
             return Stored(

@@ -71,6 +71,5 @@ class Retention:
 
     async def _erase(self, stream: Stream, key: str, newest: int) -> None:
         """A purge alone leaves a file at its full size while an open run has a message in it. A delete shrinks it."""
-        older = {"filter": self._store.subject(stream, key), "seq": newest}
-        await self._store.api(f"STREAM.PURGE.{self._store.name(stream)}", older)
+        await self._store.purge(stream, key, before=newest)
         await self._store.delete(stream, newest)

@@ -63,7 +63,7 @@ class Endpoint:
     async def _answer(self, request: Request) -> Any:
         if self.guard:
             self.guard(request)
-        arguments = dict(request.scope["path_params"])
+        arguments = dict(request.path_params)
         if self._takes_request:
             arguments["request"] = request
         if self.query_type:
@@ -77,7 +77,6 @@ class Endpoint:
 
 
 def application(endpoints: Sequence[Endpoint], others: Sequence[BaseRoute] = ()) -> ASGIApp:
-    """Requests are matched in the order given, so the busiest endpoint comes first."""
     by_path: dict[str, dict[str, Endpoint]] = {}
     for endpoint in endpoints:
         by_path.setdefault(endpoint.path, {})[endpoint.method] = endpoint
@@ -86,7 +85,10 @@ def application(endpoints: Sequence[Endpoint], others: Sequence[BaseRoute] = ())
         if isinstance(route, Route | Mount):
             # An id in a path may hold a line break.
             route.path_regex = re.compile(route.path_regex.pattern, re.DOTALL)
-    return Router([*routes, *others], redirect_slashes=False, default=_no_such_path).app
+    router = Router([*routes, *others], redirect_slashes=False, default=_no_such_path).app
+    exact = {(endpoint.method, endpoint.path): endpoint for endpoint in endpoints if "{" not in endpoint.path}
+    # The busiest paths have no parts to match, and go round the router.
+    return lambda scope, receive, send: exact.get((scope["method"], scope["path"]), router)(scope, receive, send)
 
 
 class _Methods:
@@ -103,10 +105,7 @@ class _Methods:
 
 
 def header(request: Request, name: bytes) -> bytes:
-    for found, value in request.scope["headers"]:
-        if found == name:
-            return value  # type: ignore[no-any-return]
-    return b""
+    return dict[bytes, bytes](request.scope["headers"]).get(name, b"")
 
 
 def traceparent(request: Request) -> str | None:

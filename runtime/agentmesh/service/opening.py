@@ -1,5 +1,6 @@
 """Opens a run that was admitted: stores its start and sends its first step, or finds that it is a repeat."""
 
+import asyncio
 import secrets
 import time
 from collections.abc import Awaitable, Callable
@@ -11,11 +12,10 @@ from msgspec import json
 from agentmesh.bus import blobs
 from agentmesh.bus.connection import persist
 from agentmesh.bus.errors import BusUnavailable
-from agentmesh.bus.journal import Base, Journal, opened
+from agentmesh.bus.journal import Journal, opened
 from agentmesh.bus.log import Position, position_of
 from agentmesh.bus.store import Store
 from agentmesh.bus.streams import DUPLICATE_WINDOW_SECONDS
-from agentmesh.routing.entries import Dispatch
 from agentmesh.routing.events import Started
 from agentmesh.routing.ids import RUN_ID_BYTES
 from agentmesh.routing.plan import Plan
@@ -23,6 +23,9 @@ from agentmesh.routing.state import Origin
 from agentmesh.service.messages import Request, Wait
 from agentmesh.service.refusal import Refusal
 from agentmesh.service.sizes import size_of
+
+ACCEPT_SECONDS = 15.0
+"""How long a caller's write waits for a broker that is away."""
 
 Later = Callable[[], Awaitable[object]]
 
@@ -39,25 +42,43 @@ async def begin(
     journal: Journal, store: Store, plan: Plan, origin: Origin, started: Started, until: Wait
 ) -> tuple[Position, Later | None]:
     """The run, and how to record its start if that is not in the log yet."""
-    # A repeat must not store its large payload a second time.
-    is_heavy = started.fingerprint and size_of(started) > blobs.MAX_INLINE_BYTES
-    if origin.agent not in plan.mesh.agents or (is_heavy and await journal.log.position(origin.run)):
-        return await _repeated(journal, origin.run, started), None
-    base = opened(plan, origin, await _stowed(store, origin.run, started))
-    if until != "none" and _can_skip_start_record(base):
-        await _dispatch_opening(journal, base)
-        return base.position, partial(journal.start, plan, base)
-    return await journal.start(plan, base) or await _repeated(journal, origin.run, started), None
+    if until != "none" and _can_skip_start_record(plan, origin, started):
+        base = opened(plan, origin, started)
+        (step,) = base.position.state.active.values()
+        await journal.effects.dispatch(journal.effects.envelope(step, base.position, opening=base.opening))
+        return base.position, lambda: asyncio.wait_for(journal.start(plan, base), ACCEPT_SECONDS)
+    async with asyncio.timeout(ACCEPT_SECONDS):
+        position = await _record_start(journal, store, plan, origin, started)
+        return position or await _repeated(journal, origin.run, started), None
+
+
+def _can_skip_start_record(plan: Plan, origin: Origin, started: Started) -> bool:
+    """Whether the envelope alone can start the run. Its step's record then holds the start too, which saves a write.
+
+    Nobody learns the run's id before it is in the log: a caller who has to wait long records the start after all.
+    """
+    is_plain = not (started.fingerprint or origin.session_id or origin.parent or _is_heavy(started))
+    return is_plain and origin.agent not in plan.topology.humans
+
+
+async def _record_start(
+    journal: Journal, store: Store, plan: Plan, origin: Origin, started: Started
+) -> Position | None:
+    """None if it is a repeat, which must not store its large payload a second time."""
+    if origin.agent not in plan.mesh.agents or (
+        started.fingerprint and _is_heavy(started) and await journal.log.position(origin.run)
+    ):
+        return None
+    return await journal.start(plan, opened(plan, origin, await _stowed(store, origin.run, started)))
+
+
+def _is_heavy(started: Started) -> bool:
+    return size_of(started) > blobs.MAX_INLINE_BYTES
 
 
 async def _stowed(store: Store, run: str, started: Started) -> Started:
     values = started.values and await blobs.stow(store, run, started.values)
     return Started(await blobs.stow(store, run, started.input), values, started.fingerprint, at=started.at)
-
-
-async def _dispatch_opening(journal: Journal, base: Base) -> None:
-    effects, (step,) = journal.effects, base.position.state.active.values()
-    await persist(partial(effects.dispatch, effects.envelope(step, base.position, opening=base.opening)))
 
 
 async def _repeated(journal: Journal, run: str, started: Started) -> Position:
@@ -74,15 +95,3 @@ async def _repeated(journal: Journal, run: str, started: Started) -> Position:
     if len(records) == 1 and time.time() - position.state.origin.at < DUPLICATE_WINDOW_SECONDS / 2:
         await journal.perform_again(*records[0], position)
     return position
-
-
-def _can_skip_start_record(base: Base) -> bool:
-    """Whether the envelope alone can start the run. Its step's record then holds the start too, which saves a write.
-
-    Nobody learns the run's id before it is in the log: a caller who has to wait long records the start after all.
-    """
-    assert base.opening
-    assert isinstance(base.opening.event, Started)
-    origin = base.position.state.origin
-    is_plain = not (base.opening.event.fingerprint or origin.session_id or origin.parent)
-    return is_plain and isinstance(base.opening.effects[0], Dispatch)

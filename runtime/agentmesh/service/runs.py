@@ -24,12 +24,10 @@ from agentmesh.routing.state import Origin, State, Status
 from agentmesh.service.admission import Admission, check_callable
 from agentmesh.service.messages import FeedbackRequest, RunAnswer, RunRequest, Wait
 from agentmesh.service.metrics import Metrics
-from agentmesh.service.opening import Later, begin, fingerprint, new_run_id
+from agentmesh.service.opening import ACCEPT_SECONDS, Later, begin, fingerprint, new_run_id
 from agentmesh.service.refusal import Refusal
 from agentmesh.service.sizes import size_of, sized
 
-ACCEPT_SECONDS = 15.0
-"""How long a caller's write waits for a broker that is away."""
 _FIRST_LOOK_SECONDS, _LATER_LOOK_SECONDS = 1.0, 3.0
 _DEADLINE_GRACE_SECONDS = 2.9
 
@@ -101,8 +99,7 @@ class Runs:
     async def open(self, plan: Plan, origin: Origin, started: Started, waiting: Waiting) -> Position:
         """Start a run that was admitted, or find it if it is a repeat, and wait for it."""
         async with self.news.watch(origin.run) as watch:
-            async with asyncio.timeout(ACCEPT_SECONDS):
-                position, record_start = await begin(self.journal, self.bus.store, plan, origin, started, waiting.until)
+            position, record_start = await begin(self.journal, self.bus.store, plan, origin, started, waiting.until)
             return await self._wait(watch, position, waiting, record_start)
 
     async def wait(self, run: str, waiting: Waiting) -> Position:

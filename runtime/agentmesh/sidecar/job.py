@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from agentmesh.bus.formats import Envelope
 from agentmesh.bus.journal import Base
@@ -13,8 +14,7 @@ from agentmesh.routing.state import Origin, Step
 from agentmesh.sidecar.slots import Seat
 
 
-@dataclass(slots=True, eq=False)
-class Job:
+class Job(Struct, eq=False):
     envelope: Envelope
     plan: Plan
     origin: Origin
@@ -24,7 +24,7 @@ class Job:
     """When the step was last known to be unrecorded."""
     must_record_resumption: bool
     claim: Callable[[], bool] | None
-    results: dict[int, Result] = field(default_factory=dict)
+    results: dict[int, Result] = {}
     attempts: int = 0
     began: float | None = None
     deadline: float = 0
@@ -33,8 +33,8 @@ class Job:
     model_failure: Exception | None = None
     """Why the model gave a handler no `llm_response`."""
     seat: Seat | None = None
-    activities: list[Activity] = field(default_factory=list)
-    children: set[str] = field(default_factory=set)
+    activities: list[Activity] = []
+    children: set[str] = set()
     interruption: asyncio.Timeout | None = None
     done: asyncio.Event | None = None
     """Made when a duplicate of the step waits for this one."""
