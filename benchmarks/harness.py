@@ -21,10 +21,11 @@ ROOT = Path(__file__).parent.parent
 class Bench:
     def __init__(self, local, http, data):
         self.local, self.http, self.data = local, http, data
+        self._url = local.url
         self.meter = Meter(lambda: {label: process.pid for label, process in local.processes.items() if process.pid})
 
     async def post(self, path, **body):
-        async with self.http.post(path, json=body) as answer:
+        async with self.http.post(self._url + path, json=body) as answer:
             return await _json(answer)
 
     async def run(self, workload, message):
@@ -33,7 +34,9 @@ class Bench:
         return result
 
     async def get(self, path, token=None):
-        async with self.http.get(path, headers={"Authorization": f"Bearer {token or self.local.token}"}) as answer:
+        async with self.http.get(
+            self._url + path, headers={"Authorization": f"Bearer {token or self.local.token}"}
+        ) as answer:
             return await _json(answer)
 
     @asynccontextmanager
@@ -55,9 +58,7 @@ async def serve(mesh, *, sync=False):
         async with LocalMesh(LoadedMesh(load(file).mesh, ROOT, []), data, _say, sync=sync) as local:
             await local.ready()
             headers = {"Authorization": f"Bearer {local.token}"}
-            async with aiohttp.ClientSession(
-                local.url, headers=headers, connector=aiohttp.TCPConnector(limit=0)
-            ) as http:
+            async with aiohttp.ClientSession(headers=headers, connector=aiohttp.TCPConnector(limit=0)) as http:
                 yield Bench(local, http, data)
 
 
