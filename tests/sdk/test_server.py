@@ -21,6 +21,10 @@ class Agent:
     async def handler(self, given, context):
         if given in RAISED:
             raise RAISED[given]
+        if given == "unprintable":
+            raise type("Unprintable", (Exception,), {"__str__": None})
+        if given == "give up":
+            asyncio.current_task().cancel()
         self.began.set()
         try:
             await self.may_end.wait()
@@ -47,6 +51,11 @@ async def test_whatever_a_handler_raises_fails_that_call_alone(agent, name):
     answer = await agent.call(name)
     assert (answer.status_code, answer.json()) == (500, {"error": f"{RAISED[name].__name__}: "})
     assert (await agent.call("next")).json() == {"text": "next"}
+
+
+@pytest.mark.parametrize("name", ["give up", "unprintable"])
+async def test_no_call_is_left_without_an_answer(agent, name):
+    assert (await agent.call(name)).status_code == 500
 
 
 @pytest.mark.parametrize("body", [b"", b"[]", b'{"input": 1, "context": 2}', b'{"input": ' + b"[" * 100_000])

@@ -7,7 +7,7 @@ and ASGI, a call took twice the CPU.
 import asyncio
 import logging
 import traceback
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from http import HTTPStatus
 from typing import Any, cast
@@ -39,12 +39,11 @@ async def serving_handler(handler: Handler, host: str, port: int) -> AsyncIterat
         yield
     finally:
         server.close()
-        for connection in list(connections):
-            connection.close_when_idle()
-        await calls.finish()
-        # A large answer may still be on its way out.
         while connections:
-            await asyncio.sleep(0.01)
+            for connection in list(connections):
+                connection.close_when_idle()
+            await asyncio.sleep(0.02)
+        await calls.finish()
 
 
 class _Connection(asyncio.Protocol):
@@ -93,9 +92,12 @@ class _Connection(asyncio.Protocol):
 
     async def _answer(self, request: bytes, traceparent: str | None) -> None:
         step_traceparent.set(traceparent)
-        answer = await _call(self._handler, request)
-        self._call = None
-        self._send(*answer)
+        answer = 500, b'{"error": "the handler raised an error that cannot be shown"}'
+        try:
+            answer = await _call(self._handler, request, self._transport.is_closing)
+        finally:
+            self._call = None
+            self._send(*answer)
 
     def _send(self, status: int, body: bytes) -> None:
         if self._transport.is_closing():
@@ -114,7 +116,7 @@ class _Request(Struct):
 _read_request = json.Decoder(_Request).decode
 
 
-async def _call(handler: Handler, body: bytes) -> tuple[int, bytes]:
+async def _call(handler: Handler, body: bytes, has_hung_up: Callable[[], bool]) -> tuple[int, bytes]:
     try:
         request = _read_request(body)
     except (ValueError, RecursionError):
@@ -127,7 +129,7 @@ async def _call(handler: Handler, body: bytes) -> tuple[int, bytes]:
         return 415, _error(str(error))
     except BaseException as error:
         # Even `sys.exit`, or a cancellation from within the handler, fails this call alone.
-        if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
+        if isinstance(error, asyncio.CancelledError) and has_hung_up():
             raise
         # Not its message, which may quote the payload: that goes to the run alone.
         where = {"run_id": context.get("run_id"), "traceback": "".join(traceback.format_tb(error.__traceback__))}
