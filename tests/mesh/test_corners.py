@@ -13,6 +13,7 @@ from agentmesh.bus.log import Log
 from agentmesh.bus.store import Store
 from agentmesh.bus.streams import Stream
 from agentmesh.bus.tail import BATCH, tail
+from agentmesh.gateway.indexer import Indexer
 from agentmesh.sidecar.slots import Seat, Slots
 from agentmesh.tasks import in_groups
 from tests.support.client import eventually
@@ -87,6 +88,21 @@ def test_a_first_envelope_that_is_lost_is_sent_again(mesh, monkeypatch, key):
     monkeypatch.setattr(Store, "offer", lose)
     sent = mesh.send("lone", key=key)
     assert (sent["status"], lose.call_count, len(mesh.calls_of(sent))) == ("delivered", 1, 1)
+
+
+def test_a_late_start_whose_write_got_no_answer_still_sends_its_step(mesh, monkeypatch):
+    append = Log.append
+
+    async def unanswered_start(log, record):
+        seq = await append(log, record)
+        if not record.after:
+            raise BusUnavailable("no answer")
+        return seq
+
+    monkeypatch.setattr(Store, "offer", AsyncMock())
+    monkeypatch.setattr(Log, "append", unanswered_start)
+    monkeypatch.setattr(Indexer, "_perform_again", AsyncMock())
+    assert mesh.send("lone", timeout=20)["status"] == "delivered"
 
 
 def test_a_caller_who_waits_is_told_when_the_broker_stores_nothing(mesh, monkeypatch):

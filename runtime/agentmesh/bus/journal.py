@@ -199,7 +199,8 @@ class Journal:
             self._clerking.popitem(last=False)
 
     async def _take_report(self, message: Msg) -> None:
-        self._tasks.start(self._answer_report(message))
+        if message.reply:
+            self._tasks.start(self._answer_report(message))
 
     async def _answer_report(self, message: Msg) -> None:
         try:

@@ -42,14 +42,13 @@ async def begin(
     journal: Journal, store: Store, plan: Plan, origin: Origin, started: Started, until: Wait
 ) -> tuple[Position, Later | None]:
     """The run, and how to record its start if that is not in the log yet."""
-    if until != "none" and _can_skip_start_record(plan, origin, started):
-        base = opened(plan, origin, started)
-        (step,) = base.position.state.active.values()
-        await journal.effects.dispatch(journal.effects.envelope(step, base.position, opening=base.opening))
-        return base.position, lambda: asyncio.wait_for(journal.start(plan, base), ACCEPT_SECONDS)
-    async with asyncio.timeout(ACCEPT_SECONDS):
-        position = await _record_start(journal, store, plan, origin, started)
-        return position or await _repeated(journal, origin.run, started), None
+    record_start = partial(_record_start, journal, store, plan, origin, started)
+    if until == "none" or not _can_skip_start_record(plan, origin, started):
+        return await record_start(), None
+    position, opening = opened(plan, origin, started)
+    (step,) = position.state.active.values()
+    await journal.effects.dispatch(journal.effects.envelope(step, position, opening=opening))
+    return position, record_start
 
 
 def _can_skip_start_record(plan: Plan, origin: Origin, started: Started) -> bool:
@@ -61,15 +60,14 @@ def _can_skip_start_record(plan: Plan, origin: Origin, started: Started) -> bool
     return is_plain and origin.agent not in plan.topology.humans
 
 
-async def _record_start(
-    journal: Journal, store: Store, plan: Plan, origin: Origin, started: Started
-) -> Position | None:
-    """None if it is a repeat, which must not store its large payload a second time."""
-    if origin.agent not in plan.mesh.agents or (
-        started.fingerprint and _is_heavy(started) and await journal.log.position(origin.run)
-    ):
-        return None
-    return await journal.start(plan, opened(plan, origin, await _stowed(store, origin.run, started)))
+async def _record_start(journal: Journal, store: Store, plan: Plan, origin: Origin, started: Started) -> Position:
+    async with asyncio.timeout(ACCEPT_SECONDS):
+        # A repeat must not store its large payload a second time.
+        is_heavy_repeat = started.fingerprint and _is_heavy(started) and await journal.log.position(origin.run)
+        if origin.agent not in plan.mesh.agents or is_heavy_repeat:
+            return await _found(journal, origin.run, started)
+        base = opened(plan, origin, await _stowed(store, origin.run, started))
+        return await journal.start(plan, base) or await _found(journal, origin.run, started)
 
 
 def _is_heavy(started: Started) -> bool:
@@ -81,7 +79,8 @@ async def _stowed(store: Store, run: str, started: Started) -> Started:
     return Started(await blobs.stow(store, run, started.input), values, started.fingerprint, at=started.at)
 
 
-async def _repeated(journal: Journal, run: str, started: Started) -> Position:
+async def _found(journal: Journal, run: str, started: Started) -> Position:
+    """The run is in the log already: by an earlier request, its first step, or a write of ours that got no answer."""
     records = await persist(partial(journal.log.read, run))
     if not records:
         raise BusUnavailable("the first run with this idempotency key is being removed")
