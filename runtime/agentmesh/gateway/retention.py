@@ -12,6 +12,7 @@ from agentmesh.tasks import in_groups
 _SAFETY_SECONDS = 1.0
 """A retry or feedback is refused once retention ends. One that was let in just before has this long to be recorded."""
 _LOOK_AGAIN_SECONDS = 1.9
+_SWEEP_SECONDS = 0.5
 
 
 class Retention:
@@ -34,9 +35,11 @@ class Retention:
         row, page = await self._index.page(progress.first_page)
         due = [summary for summary in page.runs if (summary.ended_at or 0) + retention + _SAFETY_SECONDS < time.time()]
         if due:
-            await self._remove_all(due)
-            page.runs = sorted(set(page.runs) - set(due), key=lambda summary: summary.seq)
+            removed = await self._remove_some(due)
+            page.runs = [summary for summary in page.runs if summary not in removed]
             row = await self._index.save_page(progress.first_page, page, row)
+            if len(removed) < len(due):
+                return True
         if page.runs or progress.first_page == progress.last_page:
             self._kept_since = min((summary.ended_at or 0 for summary in page.runs), default=time.time())
             self._next_look = time.monotonic() + _LOOK_AGAIN_SECONDS
@@ -46,17 +49,22 @@ class Retention:
         progress.first_page += 1
         return True
 
-    async def _remove_all(self, due: list[Summary]) -> None:
+    async def _remove_some(self, due: list[Summary]) -> set[Summary]:
+        """Those that there was time for: the indexer waits meanwhile."""
         used = {stream for stream in (Stream.BLOBS, Stream.SESSIONS) if (await self._store.state(stream))["messages"]}
         by_session = defaultdict[str, list[Summary]](list)
         for summary in due:
             by_session[summary.session_id or summary.run].append(summary)
+        removed, deadline = set[Summary](), time.monotonic() + _SWEEP_SECONDS
 
         async def in_turn(session_id: str) -> None:
             for summary in by_session[session_id]:
-                await self._remove(summary, session_id, used)
+                if time.monotonic() < deadline:
+                    await self._remove(summary, session_id, used)
+                    removed.add(summary)
 
         await in_groups(map(in_turn, by_session), size=8)
+        return removed
 
     async def _remove(self, summary: Summary, session_id: str, used: set[Stream]) -> None:
         position = await self._runs.journal.log.position(summary.run)
