@@ -13,6 +13,8 @@ from agentmesh.local.programs import inherited_env
 from agentmesh.local.supervisor import Program
 
 _OLDEST, _FIRST_TO_SYNC = (2, 9), (2, 10)
+_TIMER_SLACK_NANOSECONDS = 10**6
+"""Go's monitor thread naps for microseconds while a write is synced. Waking so often took a quarter of NATS's CPU."""
 
 
 def broker(folder: Path, *, sync: bool = True) -> tuple[Program, str]:
@@ -39,7 +41,8 @@ def broker(folder: Path, *, sync: bool = True) -> tuple[Program, str]:
     path.touch(0o600)
     path.write_text(json.dumps(config, indent=2))
     health = monitor_port, f"{monitor_path}/healthz"
-    program = Program((executable, "--config", str(path)), inherited_env(), folder, folder / "nats.log", health)
+    argv = executable, "--config", str(path)
+    program = Program(argv, inherited_env(), folder, folder / "nats.log", health, _TIMER_SLACK_NANOSECONDS)
     return program, f"nats://agentmesh:{password}@127.0.0.1:{port}"
 
 

@@ -10,12 +10,13 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 _SHORT_LIFE_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 5.0
 _LINES_KEPT = 40
-_PR_SET_PDEATHSIG = 1
+_PR_SET_PDEATHSIG, _PR_SET_TIMERSLACK = 1, 29
 _libc = ctypes.CDLL(None) if sys.platform == "linux" else None
 
 Say = Callable[[str, str], None]
@@ -31,6 +32,8 @@ class Program:
     """Where it reports, if not on its output."""
     health: tuple[int, str] | None = field(default=None, repr=False)
     """The port and path at which it says whether it is well."""
+    timer_slack_nanoseconds: int = 0
+    """By how much Linux may lengthen its sleeps. 0 is the system's default."""
 
 
 class Supervised:
@@ -87,7 +90,7 @@ class Supervised:
                 stdin=asyncio.subprocess.DEVNULL,
                 stderr=asyncio.subprocess.STDOUT,
                 start_new_session=True,
-                preexec_fn=_die_with_parent,
+                preexec_fn=partial(_prepare_child, program),
             )
         except (OSError, ValueError) as error:
             return f"cannot start {program.argv[0]!r}: {getattr(error, 'strerror', error)}"
@@ -136,6 +139,7 @@ class _Output(asyncio.SubprocessProtocol):
         self.exited.set()
 
 
-def _die_with_parent() -> None:
+def _prepare_child(program: Program) -> None:
     if _libc:
         _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        _libc.prctl(_PR_SET_TIMERSLACK, program.timer_slack_nanoseconds)
