@@ -1,16 +1,19 @@
 """rpc, chain5 and diamond through the gateway, and with --peers, on other systems in the same run.
 
-The systems take turns in each round, so that a busy moment of the machine falls on all alike. Figures are medians.
+agentmesh and Restate are up together and take short turns, so that a busy moment of the machine falls on both alike.
 """
 
 import argparse
 import statistics
 from collections import defaultdict
+from contextlib import ExitStack
+from itertools import product
 
 from benchmarks.harness import report
-from benchmarks.peers.systems import SYSTEMS, install, run
+from benchmarks.peers.systems import SYSTEMS, started
 from benchmarks.workloads import EXPECTED
 
+RIVALS = ("agentmesh", "Restate")
 FIGURES = {
     "latency": ("median ms, one caller", lambda line: line["one"]["p50_ms"]),
     "rate": ("runs a second, 64 callers", lambda line: line["many"]["runs_per_s"]),
@@ -33,46 +36,52 @@ def main():
     parser.add_argument("--peers", nargs="*", choices=peers, help="without names, all of them")
     parser.add_argument("--workloads", nargs="+", choices=list(EXPECTED), default=list(EXPECTED))
     parser.add_argument("--modes", nargs="+", choices=["unsynced", "synced"], default=["unsynced", "synced"])
-    parser.add_argument("--seconds", type=float, default=5)
-    parser.add_argument("--rounds", type=int, default=1, help="for agentmesh and Restate; the others get one")
+    parser.add_argument("--seconds", type=float, default=1.5, help="of each load in a turn")
+    parser.add_argument("--rounds", type=int, default=3, help="2 or more, for agentmesh and Restate; the others get 3")
     parser.add_argument("--chart", help="a PNG file to draw")
     options = parser.parse_args()
     names = ["agentmesh", *(peers if options.peers == [] else options.peers or [])]
-    figures = measure(names, options)
+    turns = measure(names, options)
+    figures = medians(turns)
+    print_noise(turns)
     print_table(figures, options.workloads)
-    if "Restate" in names:
-        print_targets(figures, options.workloads)
+    print_targets(turns)
     if options.chart:
         draw(figures, options.workloads, options.chart)
 
 
 def measure(names, options):
+    """Each turn's figures, by (system, synced) and workload."""
+    turns = defaultdict(dict)
+    rivals = [name for name in names if name in RIVALS]
+    for mode, workload in product(options.modes, options.workloads):
+        sync = mode == "synced"
+        others = [[name] for name in names if name not in RIVALS and (SYSTEMS[name].stores or not sync)]
+        for group in [rivals, *others]:
+            with ExitStack() as stack:
+                starts = (started(SYSTEMS[name], workload, sync=sync, seconds=options.seconds) for name in group)
+                takers = list(map(stack.enter_context, starts))
+                rounds = [[take() for take in takers] for _ in range(options.rounds if group is rivals else 3)]
+            for name, taken in zip(group, zip(*rounds, strict=True), strict=True):
+                turns[name, sync][workload] = taken
+    return turns
+
+
+def medians(turns):
     """By (system, synced), workload and figure."""
-    for name in names:
-        install(SYSTEMS[name])
-    lines = defaultdict(list)
-    for number in range(options.rounds):
-        due = [name for name in names if number == 0 or name in ("agentmesh", "Restate")]
-        for sync in (mode == "synced" for mode in options.modes):
-            for name in (name for name in due if SYSTEMS[name].stores or not sync):
-                lines[name, sync].append(
-                    run(SYSTEMS[name], sync=sync, seconds=options.seconds, workloads=options.workloads)
-                )
-    noise = [
-        line[load]["other_cores_busy"]
-        for rounds in lines.values()
-        for found in rounds
-        for line in found.values()
-        for load in ("one", "many")
-    ]
-    print(f"Cores busy with other work: median {statistics.median(noise):.2f}, most {max(noise):.2f}\n")
     return {
         system: {
-            w: {f: statistics.median(read(found[w]) for found in rounds) for f, (_, read) in FIGURES.items()}
-            for w in options.workloads
+            workload: {figure: statistics.median(map(read, taken)) for figure, (_, read) in FIGURES.items()}
+            for workload, taken in found.items()
         }
-        for system, rounds in lines.items()
+        for system, found in turns.items()
     }
+
+
+def print_noise(turns):
+    every = [turn for found in turns.values() for taken in found.values() for turn in taken]
+    noise = [load["other_cores_busy"] for turn in every for load in turn.values()]
+    print(f"Cores busy with other work: median {statistics.median(noise):.2f}, most {max(noise):.2f}\n")
 
 
 def print_table(figures, workloads):
@@ -84,16 +93,21 @@ def print_table(figures, workloads):
     print()
 
 
-def print_targets(figures, workloads):
+def print_targets(turns):
+    """Each round gives a ratio, and their median stands."""
     for (sync, figure), (target, rpc_target) in TARGETS.items():
-        for workload in workloads if ("Restate", sync) in figures else ():
-            ours, theirs = (figures[name, sync][workload][figure] for name in ("agentmesh", "Restate"))
-            times, wanted = (
-                ours / theirs if figure == "rate" else theirs / ours,
-                rpc_target if workload == "rpc" else target,
+        title, read = FIGURES[figure]
+        for workload, theirs in turns.get(("Restate", sync), {}).items():
+            pairs = zip(map(read, turns["agentmesh", sync][workload]), map(read, theirs), strict=True)
+            ratios = [ours / other if figure == "rate" else other / ours for ours, other in pairs]
+            low, times, high = statistics.quantiles(ratios, method="inclusive")
+            wanted = rpc_target if workload == "rpc" else target
+            report(
+                f"{workload}, {_stored('Restate', sync)}, {title}",
+                f"{times:.2f}x Restate, half of the rounds from {low:.2f} to {high:.2f}",
+                f"{wanted}x" if wanted else "none",
+                times >= wanted,
             )
-            title = f"{workload}, {_stored('Restate', sync)}, {FIGURES[figure][0]}"
-            report(title, f"{times:.2f}x Restate", f"{wanted}x" if wanted else "none", times >= wanted)
 
 
 def draw(figures, workloads, path):

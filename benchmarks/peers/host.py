@@ -22,7 +22,9 @@ _children = {}
 
 def spawn(label, *argv, **options):
     with (DATA / f"{label}.log").open("w") as log:
-        _children[label] = subprocess.Popen(list(map(str, argv)), stdout=log, stderr=log, cwd=DATA, **options)
+        _children[label] = subprocess.Popen(
+            list(map(str, argv)), stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=DATA, **options
+        )
 
 
 def spawn_role(role):
@@ -66,10 +68,9 @@ def start_postgres(sync):
     return "postgresql://postgres@127.0.0.1:5432/postgres"
 
 
-async def measure_all(run, options):
+async def take_turns(run, options):
     meter = Meter(lambda: {label: child.pid for label, child in _children.items()})
-    for workload in options.workloads:
-        await measure(run, workload, meter, options.seconds)
+    await measure(run, options.workload, meter, options.seconds)
 
 
 def main(caller, role=None):
@@ -77,7 +78,7 @@ def main(caller, role=None):
     parser.add_argument("--role")
     parser.add_argument("--sync", action="store_true")
     parser.add_argument("--seconds", type=float)
-    parser.add_argument("--workloads", nargs="+")
+    parser.add_argument("--workload")
     options = parser.parse_args()
     if options.role:
         uvloop.run(role(options.role))

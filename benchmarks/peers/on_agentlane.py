@@ -47,7 +47,7 @@ async def caller(options):
         assert outcome.status.value == "delivered", outcome
         return outcome.response_payload
 
-    await host.measure_all(lambda workload, message: workloads.orchestrate(call, workload, message), options)
+    await host.take_turns(lambda workload, message: workloads.orchestrate(call, workload, message), options)
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ async def caller(options):
             threads, sequence, workloads.CHAIN[: 1 if workload == "rpc" else None], message
         )
 
-    await host.measure_all(run, options)
+    await host.take_turns(run, options)
 
 
 if __name__ == "__main__":

@@ -69,7 +69,7 @@ async def caller(options):
         config = {"configurable": {"thread_id": str(message["id"])}}
         return (await graphs[workload].ainvoke({"message": message}, config, durability="sync"))["message"]
 
-    await host.measure_all(run, options)
+    await host.take_turns(run, options)
 
 
 if __name__ == "__main__":

@@ -90,7 +90,7 @@ async def caller(options):
             async with http.post(f"http://127.0.0.1:8080/{path}", json=message) as answer:
                 return await answer.json()
 
-        await host.measure_all(run, options)
+        await host.take_turns(run, options)
 
 
 if __name__ == "__main__":

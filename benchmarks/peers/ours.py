@@ -6,9 +6,8 @@ from benchmarks.protocol import measure
 
 
 async def caller(options):
-    for workload in options.workloads:
-        async with harness.serve(workloads.mesh(workload), sync=options.sync) as bench:
-            await measure(bench.run, workload, bench.meter, options.seconds)
+    async with harness.serve(workloads.mesh(options.workload), sync=options.sync) as bench:
+        await measure(bench.run, options.workload, bench.meter, options.seconds)
 
 
 if __name__ == "__main__":

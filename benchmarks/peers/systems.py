@@ -6,7 +6,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from subprocess import PIPE
 from typing import NamedTuple
 
 ROOT = Path(__file__).parent.parent.parent
@@ -54,17 +57,10 @@ def install(system):
     return venv / "bin/python"
 
 
-def run(system, *, sync, seconds, workloads):
-    """The figures by workload."""
-    command = [
-        install(system),
-        "-m",
-        f"benchmarks.peers.{system.module}",
-        "--seconds",
-        seconds,
-        "--workloads",
-        *workloads,
-    ]
+@contextmanager
+def started(system, workload, *, sync, seconds):
+    """Yields a function that gives the system a turn, and returns its figures. The turn that warms it up is over."""
+    command = [install(system), "-m", f"benchmarks.peers.{system.module}", "--seconds", seconds, "--workload", workload]
     command += ["--sync"] if sync else []
     if system.packages or (os.geteuid() == 0 and shutil.which("ip")):
         # Loopback alone, and a process namespace that takes every straggler along.
@@ -73,11 +69,18 @@ def run(system, *, sync, seconds, workloads):
     with tempfile.TemporaryDirectory() as data:
         Path(data).chmod(0o755)
         env = {"PATH": os.environ["PATH"] + ":/usr/sbin", "HOME": data, "PYTHONPATH": str(ROOT), "DO_NOT_TRACK": "1"}
-        printed = subprocess.run(
-            list(map(str, command)), env=env, stdout=subprocess.PIPE, check=True, timeout=600
-        ).stdout
-    lines = [json.loads(line) for line in printed.splitlines() if line.startswith(b'{"workload"')]
-    return {line["workload"]: line for line in lines}
+        with subprocess.Popen(list(map(str, command)), env=env, stdin=PIPE, stdout=PIPE, text=True) as process:
+            _turn(process)
+            yield partial(_turn, process)
+            process.communicate()
+
+
+def _turn(process):
+    print(file=process.stdin, flush=True)
+    for line in process.stdout:
+        if line.startswith('{"one"'):
+            return json.loads(line)
+    raise RuntimeError(f"it ended before its turn did: {process.args}")
 
 
 def _call(*argv):
