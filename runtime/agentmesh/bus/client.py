@@ -1,4 +1,4 @@
-"""nats-py's client, with two detours taken out of every message's way. They were about a fifth of a step's CPU."""
+"""nats-py's client, with two detours taken out of every message's way. They were over a tenth of a step's CPU."""
 
 import asyncio
 from contextlib import suppress
