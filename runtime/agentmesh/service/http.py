@@ -105,7 +105,8 @@ class _Methods:
 
 
 def header(request: Request, name: bytes) -> bytes:
-    return dict[bytes, bytes](request.scope["headers"]).get(name, b"")
+    headers: dict[bytes, bytes] = dict(request.scope["headers"])
+    return headers.get(name, b"")
 
 
 def traceparent(request: Request) -> str | None:
