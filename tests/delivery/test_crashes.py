@@ -83,7 +83,7 @@ def test_a_message_that_kills_fails_alone(mesh, victim, key):
     run = mesh.read(killer, wait="end")
     assert (run["status"], run["steps"][0]["status"]) == ("failed", "handler_error")
     assert [mesh.read(send, wait="end")["status"] for send in [*innocent, behind]] == ["completed"] * 4
-    assert len(noted(mesh, run_id=killer["run_id"])) <= 5
+    assert len(noted(mesh, run_id=killer["run_id"])) <= 4
 
 
 def test_the_one_message_left_between_two_that_were_done_is_found_again(mesh):

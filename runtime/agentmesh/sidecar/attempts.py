@@ -69,10 +69,12 @@ class Attempts:
                 await asyncio.sleep(_FIRST_PAUSE_SECONDS)
             except CallFailed as failure:
                 crashed, waited_since = isinstance(failure, AgentCrashed), time.time()
+                # An agent that is slow to restart loses its steps to the queue, which must not renew their retries.
+                spent = job.attempts + (job.step.resumed if crashed else 0)
                 # A crash may be another step's doing, so nobody fails by one unless it had the agent to itself.
-                if not failure.retryable or (job.attempts > retries and (not crashed or alone or not job.had_company)):
+                if not failure.retryable or (spent > retries and (not crashed or alone or not job.had_company)):
                     return _failed(job, failure)
-                alone = alone or (crashed and job.attempts >= retries)
+                alone = alone or (crashed and spent >= retries)
                 await asyncio.sleep(_pause_after(job.attempts, failure))
 
     def abandon(self, job: Job) -> None:
