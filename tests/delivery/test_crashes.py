@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -31,12 +32,16 @@ def test_a_publish_that_a_crash_cut_short_is_completed_by_its_repeat(mesh):
         return len(await bus.store.counts(Stream.LOG))
 
     async def kill_once_it_has_begun(bus):
+        """The gateway runs only in short turns, so that it cannot finish while this process is held up."""
         while await stored(bus) == before:
-            pass
+            os.kill(gateway, signal.SIGCONT)
+            time.sleep(0.002)
+            os.kill(gateway, signal.SIGSTOP)
         os.kill(gateway, signal.SIGKILL)
         return await stored(bus) - before
 
     before, gateway = mesh.on_bus(stored), mesh.pids["gateway"]
+    os.kill(gateway, signal.SIGSTOP)
     with ThreadPoolExecutor(1) as thread:
         first = thread.submit(mesh.post, "/v1/publish", **body)
         assert mesh.on_bus(kill_once_it_has_begun) < len(TOPIC)
@@ -47,6 +52,16 @@ def test_a_publish_that_a_crash_cut_short_is_completed_by_its_repeat(mesh):
     assert ack["enqueued_recipient_count"] == len(TOPIC)
     eventually(lambda: len(noted(mesh, "ended", schema_name="cut")) >= len(TOPIC))
     assert Counter(call["run_id"] for call in noted(mesh, schema_name="cut")) == Counter(ack["run_ids"])
+
+
+def test_a_sends_timeout_outlives_the_gateway(tmp_path):
+    with obedient(tmp_path, away={"replicas": 0}) as mesh:
+        mesh.send("away", wait="none")
+        send = mesh.send("away", timeout=3, wait="none")
+        eventually(lambda: len(mesh.get("/v1/runs")["items"]) == 2)
+        mesh.kill("gateway", signal.SIGTERM)
+        mesh.ready()
+        eventually(lambda: mesh.read(send)["steps"][0]["status"] == "undeliverable")
 
 
 def test_idempotency_outlives_a_restart_of_everything(mesh):
@@ -116,5 +131,5 @@ def test_a_message_that_the_broker_kept_after_its_ack_is_cleared(mesh, tmp_path)
     shutil.rmtree(messages)
     shutil.copytree(tmp_path / "msgs", messages)
     mesh.start()
-    eventually(lambda: not queued(), seconds=30)
+    eventually(lambda: not queued())
     assert len(noted(mesh, run_id=send["run_id"])) == 1

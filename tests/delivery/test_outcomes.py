@@ -21,7 +21,7 @@ agents:
   broken: {retries: 1}
   picky: {}
   stuck: {concurrency: 1}
-  hasty: {timeout: 0.2}
+  hasty: {timeout: 2}
   absent: {replicas: 0, queue_timeout: 0.5}
   away: {replicas: 0}
 """
@@ -89,7 +89,7 @@ def test_an_answer_that_is_no_object_is_not_tried_again(mesh):
 def test_timeout_is_not_tried_again_and_stops_the_handler(mesh):
     answer = mesh.send("hasty")
     assert (answer["status"], len(mesh.calls_of(answer))) == ("timeout", 1)
-    assert "0.2 s" in answer["error"]
+    assert "timeout of 2 s" in answer["error"]
     assert eventually(lambda: answer["run_id"] in interrupted)
     assert counted(mesh, "hasty", "timeout")
 
@@ -110,9 +110,12 @@ def test_undeliverable_when_no_replica_comes(mesh):
     assert eventually(lambda: counted(mesh, "absent", "undeliverable") == 4)
 
 
-def test_a_sends_timeout_bounds_its_wait_in_the_queue(mesh):
-    mesh.send("away", wait="none")
-    assert mesh.send("away", timeout=0.1)["status"] == "undeliverable"
+@pytest.mark.parametrize("key", [None, "k"])
+def test_a_sends_timeout_bounds_its_wait_behind_others_with_or_without_a_caller(mesh, key):
+    mesh.send("away", key=key, wait="none")
+    left_alone = mesh.send("away", key=key, timeout=0.1, wait="none")
+    assert mesh.send("away", key=key, timeout=0.1)["status"] == "undeliverable"
+    eventually(lambda: mesh.read(left_alone)["steps"][0]["status"] == "undeliverable")
 
 
 @pytest.mark.parametrize("key", [None, "k"])

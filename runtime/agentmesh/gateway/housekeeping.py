@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from agentmesh.bus.leases import Leases
+from agentmesh.gateway.deadlines import Deadlines
 from agentmesh.gateway.indexer import Indexer, Observer
 from agentmesh.gateway.overdue import QueueWatch
 from agentmesh.gateway.timers import Timers
@@ -17,7 +18,8 @@ async def keep_house(runs: Runs, observers: Sequence[Observer]) -> None:
     """Until it is canceled. All of it is safe for two replicas to do at once: the lease only saves the work."""
     gained = asyncio.Event()
     leases = Leases(runs.bus, _GROUP, 1, lambda _: gained.set(), lambda _: False)
-    indexer = Indexer(runs, observers)
+    deadlines = Deadlines(runs)
+    indexer = Indexer(runs, [*observers, deadlines.observe])
 
     async def until_lost() -> None:
         while leases.holds(0):
@@ -34,6 +36,7 @@ async def keep_house(runs: Runs, observers: Sequence[Observer]) -> None:
                 every(0.1, indexer.follow),
                 every(0.25, Timers(runs).fire_due),
                 every(2, QueueWatch(runs).end_overdue),
+                every(2, deadlines.watch),
             )
     finally:
         await leases.leave()

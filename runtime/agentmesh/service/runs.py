@@ -168,6 +168,14 @@ class Runs:
         async with asyncio.timeout(ACCEPT_SECONDS):
             return await self.journal.submit(position.state.origin.run, event, Base(position), unqueued=True)
 
+    async def end_if_untaken(self, position: Position) -> Position:
+        """End a send that no replica took before its deadline. Any other run is left as it is."""
+        if position.state.status != Status.RUNNING or not await self._is_untaken_past_deadline(position.state.origin):
+            return position
+        (step,) = position.state.active
+        failed = Failed(step, Outcome.UNDELIVERABLE, PAST_DEADLINE, at=time.time())
+        return await self.submit(position, failed) or position
+
     async def _kept(self, run: str) -> Position:
         """The run, unless retention is about to take it: what is appended then would be lost with it."""
         position, plan = await self.position(run), await self.revisions.current.get()
@@ -198,13 +206,9 @@ class Runs:
 
     async def _look(self, state: State) -> Position | None:
         try:
-            position = await self.position(state.origin.run)
-            if position.state.status == Status.RUNNING and await self._is_untaken_past_deadline(position.state.origin):
-                (step,) = position.state.active
-                return await self.submit(position, Failed(step, Outcome.UNDELIVERABLE, PAST_DEADLINE, at=time.time()))
+            return await self.end_if_untaken(await self.position(state.origin.run))
         except (BusUnavailable, TimeoutError):
             return None
-        return position
 
     async def _is_untaken_past_deadline(self, origin: Origin) -> bool:
         """A replica that has the work records its timeout itself, so where there is one, it is given time to."""
