@@ -50,6 +50,7 @@ def test_routes_that_a_person_proceeds_past_read_the_callers_context(mesh):
     run = mesh.run({"fail": True}, context={"tier": "gold"})
     assert mesh.approve(mesh.approvals(run)[0], {"action": "proceed"}).is_success
     assert mesh.read(run, wait="end")["result"] == {"gold": {}}
+    eventually(lambda: mesh.metric("agentmesh_route_decisions_total", source="first", target="gold", verdict="taken"))
 
 
 def test_an_open_run_keeps_the_replicas_of_its_revision_and_a_person_has_none(mesh):

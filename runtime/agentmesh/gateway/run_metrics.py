@@ -123,6 +123,8 @@ class RunMetrics:
                 self._gates(note.gate, "stuck").inc()
             case Resolved():
                 self._escalations(note.action).inc()
+                if note.action == "proceed" and note.agent and isinstance(entry.event, Finished):
+                    self._observe_decisions(note.agent, entry.event.decisions)  # the routes are the failed agent's
 
     def _observe_step(self, entry: Entry, note: StepEnded) -> None:
         event = entry.event

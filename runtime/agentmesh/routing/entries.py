@@ -111,6 +111,8 @@ class Resolved(_Tagged, frozen=True):
     gate: str | None = None
     lap: int = 0
     reason: str = ""
+    agent: str = ""
+    """The step's."""
 
 
 Note = StepEnded | Arrived | LeftToGate | Fired | Stuck | Resolved

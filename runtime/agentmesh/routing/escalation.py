@@ -91,7 +91,7 @@ def _resolve_step(draft: Draft, failure: Failure, action: Action, by_person: boo
         action, reason = "fail", f"it was retried {MAX_RETRIES} times"
     if action == "proceed" and step.agent in draft.plan.topology.humans and not by_person:
         action, reason = "fail", _NOT_A_PERSON
-    draft.notes.append(Resolved(action, step=step.id, reason=reason))
+    draft.notes.append(Resolved(action, step=step.id, reason=reason, agent=step.agent))
     if action == "retry":
         draft.repeat(step, step.retries + 1)
     elif action == "fail":
