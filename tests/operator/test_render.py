@@ -91,6 +91,7 @@ def test_what_cannot_run_on_a_cluster_is_refused(tmp_path, agent, source, expect
     result = render(tmp_path, f"{{a: {agent}}}", **{"h.py": source})
     assert (result.exit_code, result.stdout) == (1, "")
     assert re.search(expected, result.stderr)
+    assert f"{tmp_path / 'mesh.yaml'}:2" in result.stderr
 
 
 @pytest.mark.parametrize("text", ["y", "No", "ON", "1:30", "0o7", "1e3", "~", "", " a\n\tb \n\n", "a\r\nb", "a\x85b"])

@@ -14,6 +14,7 @@ def render(file: Path, namespace: str | None) -> None:
     A handler without an image is shipped in a ConfigMap, with the modules beside it that it imports.
     """
     from agentmesh.cli.support.loading import load_mesh
+    from agentmesh.cli.support.screen import Failure
     from agentmesh.spec.problems import InvalidMesh
     from agentmesh.spec.render import resources_for, to_yaml
 
@@ -21,5 +22,5 @@ def render(file: Path, namespace: str | None) -> None:
     try:
         resources = resources_for(loaded.mesh, loaded.folder, namespace)
     except InvalidMesh as invalid:
-        raise click.ClickException(str(invalid)) from None
+        raise Failure(str(InvalidMesh(loaded.locate(invalid.problems)))) from None
     click.echo(to_yaml(resources).encode(), nl=False)

@@ -1,6 +1,6 @@
 """From a file to a checked mesh: `documents` parses it, `spellings` builds the models, and the checker judges them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,28 +17,29 @@ class LoadedMesh:
     folder: Path
     """Where the mesh's handlers and commands are found."""
     warnings: list[Problem]
+    locate: Callable[[Iterable[Problem]], list[Problem]] = list
+    """Gives the file and line to problems that are found later."""
 
 
 def load(path: str | Path) -> LoadedMesh:
     """Reads a mesh file or custom resources. Raises InvalidMesh, with the file and line of each problem."""
     path = Path(path)
     try:
-        mesh, warnings = _checked_mesh(path)
+        spelling = spelling_of(read_documents(_read(path)), path.stem)
     except InvalidMesh as invalid:
         raise InvalidMesh(_in_file(path, invalid.problems)) from None
-    return LoadedMesh(mesh, path.absolute().parent, _in_file(path, warnings))
 
+    def locate(problems: Iterable[Problem]) -> list[Problem]:
+        return _in_file(path, map(spelling.locate, problems))
 
-def _checked_mesh(path: Path) -> tuple[Mesh, list[Problem]]:
-    spelling = spelling_of(read_documents(_read(path)), path.stem)
     try:
         mesh = spelling.mesh()
     except InvalidMesh as invalid:
-        raise InvalidMesh(map(spelling.locate, invalid.problems)) from None
-    problems = [spelling.locate(problem) for problem in check(mesh)]
+        raise InvalidMesh(locate(invalid.problems)) from None
+    problems = locate(check(mesh))
     if any(problem.severity == "error" for problem in problems):
         raise InvalidMesh(problems)
-    return mesh, problems
+    return LoadedMesh(mesh, path.absolute().parent, problems, locate)
 
 
 def _read(path: Path) -> bytes:
