@@ -71,7 +71,7 @@ def test_a_key_stays_with_its_instance_and_no_key_gets_a_fresh_one(mesh):
         return {mesh.send("account", {"n": n}, key=key)["response"]["instance"] for n in range(4)}
 
     # Replicas that have only just started may still be sharing the keys out.
-    assert eventually(lambda: all(len(instances(f"stay-{k}")) == 1 for k in range(8)), seconds=10)
+    assert eventually(lambda: all(len(instances(f"stay-{k}")) == 1 for k in range(8)))
     assert len(instances(None)) == 4
 
 

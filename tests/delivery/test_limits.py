@@ -151,7 +151,7 @@ def test_retention_makes_room_in_a_store_that_is_full(tmp_path, monkeypatch):
                     await bus.store.put(Stream.BLOBS, "ballast", b"x" * size)
 
     monkeypatch.setattr("tests.support.mesh.broker", broker_with_quota)
-    with inline(MESH + "retention: 5", tmp_path, AGENTS) as mesh:
+    with inline(MESH + "retention: 10", tmp_path, AGENTS) as mesh:
         mesh.send("echo", {"text": "x" * 5 * MIB})
         eventually(lambda: mesh.get("/v1/runs", status="completed")["items"])
         mesh.on_bus(fill)

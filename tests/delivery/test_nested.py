@@ -96,7 +96,8 @@ def test_slots_that_were_lent_come_back(mesh):
 
 
 def test_a_call_ends_at_its_callers_deadline(mesh):
-    outer = mesh.send("a", calling("b", {"until": "never"}), timeout=3, correlation_id="deadline", wait="none")
+    mesh.send("a", calling("b"))  # so that no process spends the timeout on starting
+    outer = mesh.send("a", calling("b", {"until": "never"}), timeout=5, correlation_id="deadline", wait="none")
     (inner,) = eventually(lambda: noted(mesh, "ended", agent="b", correlation_id="deadline"))
     # The two deadlines are one, so either the call's own sidecar or its caller's is first to end it.
     assert mesh.read(inner["run_id"], wait="end")["steps"][0]["status"] in ("timeout", "canceled")

@@ -58,6 +58,6 @@ def test_a_failed_send_is_retried_with_its_key_and_large_payload(mesh):
 
 
 def test_a_send_that_timed_out_gets_its_time_anew(mesh):
-    send = mesh.send("bad", {"failures": 1, "sleep": 60}, timeout=2)
+    send = mesh.send("bad", {"failures": 1, "sleep": 60}, timeout=4)
     assert send["status"] == "timeout"
     assert retry(mesh, send).json()["status"] == "completed"

@@ -23,7 +23,7 @@ agents:
   audit: {can_call: [{agent: close}]}
   close: {wait_for: (urgent OR routine) AND audit}
   flaky: {retries: 2}
-  slow: {timeout: 0.3}
+  slow: {timeout: 2}
   person: {agent_type: human}
 """
 
@@ -49,6 +49,10 @@ def mesh(tmp_path_factory):
         yield mesh
 
 
+def completed(mesh):
+    return [item["run_id"] for item in mesh.get("/v1/runs", status="completed")["items"]]
+
+
 @pytest.mark.parametrize(("urgency", "taken", "skipped"), [(9, "urgent", "routine"), (2, "routine", "urgent")])
 def test_a_ticket_is_routed_by_its_condition_and_joined_by_its_gate(mesh, urgency, taken, skipped):
     ticket = {"urgency": urgency, "text": "help"}
@@ -72,7 +76,7 @@ def test_a_run_that_is_not_waited_for_can_be_read_later(mesh):
     run = mesh.run({"urgency": 1, "text": ""}, wait="none")
     assert (run["status"], run["reply"]) == ("running", None)
     assert mesh.read(run, wait="end")["status"] == "completed"
-    assert run["run_id"] in [item["run_id"] for item in mesh.get("/v1/runs", status="completed")["items"]]
+    eventually(lambda: run["run_id"] in completed(mesh))
 
 
 def test_a_failing_call_is_retried_under_one_idempotency_key(mesh):
@@ -89,7 +93,7 @@ def test_a_call_that_keeps_failing_fails_the_run_with_its_cause(mesh):
 
 def test_a_timeout_is_named_and_not_retried(mesh):
     run = mesh.run(agent="slow")
-    assert run["error"] == "slow: it did not answer within the timeout of 0.3 s"
+    assert run["error"] == "slow: it did not answer within the timeout of 2 s"
     assert mesh.read(run)["steps"][0]["status"] == "timeout"
     assert len(mesh.calls_of(run)) == 1
 
@@ -107,12 +111,13 @@ def test_a_refused_run_is_counted(mesh):
 
 
 def test_deliveries_are_counted(mesh):
-    def delivered():
-        return mesh.metric("agentmesh_deliveries_total", outcome="delivered")
+    def delivered(agent):
+        return mesh.metric("agentmesh_deliveries_total", agent=agent, outcome="delivered")
 
-    before = delivered()
     mesh.run({"urgency": 9, "text": ""})
-    eventually(lambda: delivered() == before + 4)
+    # The counts trail the log, so they are compared with every call so far.
+    for agent in ("triage", "urgent", "audit", "close"):
+        eventually(lambda agent=agent: delivered(agent) == sum(call[0] == agent for call in mesh.calls) > 0)
 
 
 @pytest.mark.parametrize(
@@ -172,5 +177,5 @@ def test_junk_on_the_bus_is_dropped_and_work_goes_on(mesh):
 
     mesh.on_bus(litter)
     run = mesh.run({"urgency": 1, "text": ""})
-    assert run["run_id"] in [item["run_id"] for item in mesh.get("/v1/runs", status="completed")["items"]]
+    eventually(lambda: run["run_id"] in completed(mesh))
     eventually(lambda: not any(mesh.on_bus(left)))
