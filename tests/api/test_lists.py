@@ -7,6 +7,8 @@ import pytest
 from agentmesh.bus.index import PAGE_RUNS
 from tests.api.desk import answer, failing, gateway
 
+pytestmark = pytest.mark.usefixtures("current_lists")
+
 
 @pytest.fixture
 def session():

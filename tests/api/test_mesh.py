@@ -11,7 +11,7 @@ SECRETIVE = """
 """
 
 
-def test_the_graph_has_routes_gates_and_rates(mesh):
+def test_the_graph_has_routes_gates_and_rates(mesh, current_lists):
     mesh.run({"ask": False})
     graph = mesh.get("/v1/mesh")
     agents = {agent["name"]: agent for agent in graph["agents"]}

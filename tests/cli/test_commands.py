@@ -15,6 +15,7 @@ from agentmesh.cli import main
 from agentmesh.local.running import Running, claimed, write_running
 from tests.support.client import eventually
 from tests.support.mesh import inline
+from tests.support.patience import patient_lists
 
 MESH = """
 name: desk
@@ -41,7 +42,7 @@ def work(data, context):
 @pytest.fixture(scope="module")
 def mesh(tmp_path_factory):
     folder = tmp_path_factory.mktemp("commands")
-    with inline(MESH, folder, {"front": lambda data, context: data, "work": work}) as started:
+    with patient_lists(), inline(MESH, folder, {"front": lambda data, context: data, "work": work}) as started:
         started.data = folder / ".agentmesh" / "desk"
         with claimed(started.data):
             write_running(
@@ -158,7 +159,8 @@ def test_the_console_is_opened_without_a_token_on_the_browsers_command_line(mesh
     visits = []
 
     def browse(address):
-        visits.extend([address, *(httpx.get(address, trust_env=False).headers.get("location") for _ in range(2))])
+        answers = [httpx.get(address, trust_env=False, timeout=60) for _ in range(2)]
+        visits.extend([address, *(answer.headers.get("location") for answer in answers)])
         return True
 
     monkeypatch.setattr(webbrowser, "open", browse)

@@ -57,10 +57,10 @@ def test_it_listens_on_loopback_only_and_asks_for_credentials(mesh):
     note = mesh.note
     sockets = [found for pid in note.pids.values() for found in psutil.Process(pid).net_connections()]
     assert {found.laddr.ip for found in sockets if found.status == "LISTEN"} == {"127.0.0.1"}
-    assert httpx.get(f"{note.url}/v1/runs", trust_env=False).status_code == 401
+    assert httpx.get(f"{note.url}/v1/runs", trust_env=False, timeout=60).status_code == 401
     config = json.loads((mesh.data / "nats.conf").read_text())
     monitored = [f"http://{config['http']}{path}" for path in ("/varz", f"{config['http_base_path']}/healthz")]
-    assert [httpx.get(url, trust_env=False).status_code for url in monitored] == [404, 200]
+    assert [httpx.get(url, trust_env=False, timeout=60).status_code for url in monitored] == [404, 200]
     with socket.create_connection(("127.0.0.1", urlsplit(note.nats_url).port)) as nats, nats.makefile("rb") as lines:
         lines.readline()
         nats.sendall(b"CONNECT {}\r\nPING\r\n")
@@ -142,7 +142,8 @@ def test_a_handler_that_does_not_import_ends_the_start_and_leaves_nothing(tmp_pa
     assert 'desk.py", line 3' in error
     assert "ZeroDivisionError" in error
     assert "importlib" not in error
-    assert processes_in(tmp_path) == []
+    # The handler's child is killed, but nobody waits for its end.
+    eventually(lambda: not processes_in(tmp_path), 10)
 
 
 def test_a_command_that_the_system_refuses_is_named(tmp_path):

@@ -10,6 +10,7 @@ from tests.console.refunds import MESH, large_mesh
 pytestmark = pytest.mark.outside
 
 BOXES = "boxes => boxes.map(box => box.getBoundingClientRect().toJSON())"
+LEFTS = "nodes => nodes.map(node => [node.dataset.agent, node.querySelector('.box').getBoundingClientRect().x])"
 
 
 def overlaps(page):
@@ -31,7 +32,9 @@ def test_rates_and_queue_depths_are_live(console, mesh):
 
 def test_work_flows_from_left_to_right_through_a_loop_and_a_gate(console):
     order = ["intake", "draft", "critic", "reviewer", "pay"]
-    lefts = [console.locator(f"[data-agent={name}] .box").bounding_box()["x"] for name in order]
+    # All at once: the graph moves when it is first fitted to its frame.
+    by_agent = dict(console.locator(".node").evaluate_all(LEFTS))
+    lefts = [by_agent[name] for name in order]
     assert lefts == sorted(set(lefts))
     assert not overlaps(console)
     expect(console.locator("[data-agent=reviewer] .gate")).to_have_text("critic AND risk")

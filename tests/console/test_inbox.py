@@ -3,6 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.steering import request_of
+
 pytestmark = pytest.mark.outside
 
 HUGE = 2**63 + 1
@@ -11,6 +13,7 @@ HUGE = 2**63 + 1
 @pytest.fixture
 def run(console, mesh):
     run = mesh.run({"amount": 500, "account": HUGE, "text": "<i>twice</i>"})
+    request_of(mesh, run)  # The inbox opens a request only if it is there as the view loads.
     console.goto(f"/console#/runs/{run['run_id']}")
     console.get_by_role("link", name="Answer").click()
     console.get_by_label("amount").fill(str(HUGE))

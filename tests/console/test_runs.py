@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.refunds import failing
+from tests.support.steering import request_of
 
 pytestmark = pytest.mark.outside
 
@@ -51,7 +52,7 @@ def test_a_run_is_followed_live(console, mesh):
     expect(status).to_have_text("waiting")
     console.locator("summary").first.click()
     yields = {"approved": True, "amount": 1, "note": "", "channel": "card", "tags": []}
-    assert mesh.approve(mesh.approvals(run)[0], yields).is_success
+    assert mesh.approve(request_of(mesh, run), yields).is_success
     expect(status).to_have_text("completed")
     expect(console.locator("[data-agent=pay]")).to_have_attribute("data-tone", "good")
     expect(console.locator("details[open] summary")).to_be_focused()

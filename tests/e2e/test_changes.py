@@ -26,7 +26,7 @@ def test_route_edits_restart_nothing_and_a_bad_one_leaves_the_last_good_revision
         good = revision(kube)
         kube.patch("agent/desk-front", spec=condition("n >"))
         assert "agents.front.canCall[0].condition" in kube.becomes(MESH, "Stalled")["message"]
-        assert "InvalidMesh" in kube("get", "events", "--field-selector=type=Warning")
+        eventually(lambda: "InvalidMesh" in kube("get", "events", "--field-selector=type=Warning"))
         kube("delete", "deployment/desk-work")
         assert list(desk.run({"n": 3})["result"]) == ["work"]
         assert revision(kube) == good
@@ -83,6 +83,7 @@ def test_a_secret_or_an_image_rolls_only_its_users(kube):
         owners = [each["metadata"]["ownerReferences"][0]["name"] for each in kube.get("replicasets")]
         return {name.removeprefix("desk-"): owners.count(name) - 1 for name in owners}
 
+    eventually(lambda: rollouts() == dict.fromkeys([*agents, "gateway"], 0))
     kube.patch("secret/dummy", stringData={"a": "2"})
     eventually(lambda: rollouts() == {"key": 1, "all": 1, "volume": 1, "none": 0, "gateway": 0}, 45)
     kube("label", "secret/dummy", "new=label")

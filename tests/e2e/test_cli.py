@@ -19,7 +19,7 @@ def test_a_run_is_started_answered_and_explained(kube):
     run_id = eventually(lambda: agentmesh("run", "--input", "{}", "--no-wait", "--mesh", "desk")).strip()
     eventually(lambda: run_id[:8] in agentmesh("approve"))
     assert "completed" in agentmesh("approve", "last", "ok=no")
+    assert eventually(lambda: json.loads(agentmesh("runs", "--json"))["items"])[0]["run_id"] == run_id
     assert "`ok` was false at first (ok = false)" in agentmesh("explain", "last")
-    assert json.loads(agentmesh("runs", "--json"))["items"][0]["run_id"] == run_id
     with pytest.raises(CommandFailed, match=r"other-gateway.* not found"):
         agentmesh("runs", "--mesh", "other")

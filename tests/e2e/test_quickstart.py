@@ -21,7 +21,7 @@ def test_the_support_desk_routes_a_ticket_in_a_restricted_namespace(kube):
         assert re.search("refund .* 15 minutes", answer["result"]["reply"]["message"])
         eventually(lambda: support.metric("agentmesh_deliveries_total", 'outcome="delivered"') == len(steps))
     assert kube("get", "agentmesh", "--no-headers").split()[:3] == ["support", "True", "Serving"]
-    assert "Serving" in kube("get", "events", "--field-selector=involvedObject.kind=AgentMesh")
+    eventually(lambda: "Serving" in kube("get", "events", "--field-selector=involvedObject.kind=AgentMesh"))
 
 
 def test_helm_test_passes_and_the_operator_reports_on_itself(release):

@@ -41,6 +41,7 @@ def test_work_waits_at_zero_and_the_status_follows_the_pods(kube):
 
         # With no room for new pods, those that are deleted stay missing.
         kube("create", "quota", "full", "--hard=pods=0")
+        eventually(lambda: kube.get("quota/full")["status"]["hard"])  # It binds only once it has a status.
         first, second = (pod["metadata"]["name"] for pod in kube.pods("agentmesh.dev/agent=work"))
         kube("delete", "pod", first, "--wait=false")
         eventually(lambda: ready_replicas() == 1)
@@ -54,7 +55,7 @@ def test_work_waits_at_zero_and_the_status_follows_the_pods(kube):
 
         kube.patch(AGENT, spec={"image": "example.test/absent:1", "podTemplate": NEVER_PULL})
         eventually(lambda: "1 old pods" in kube.condition(AGENT)["message"])
-        assert kube.condition("agentmesh/desk")["type"] == "Reconciling"
+        kube.becomes("agentmesh/desk", "Reconciling")
         assert desk.run({})["status"] == "completed"
 
 
@@ -81,5 +82,6 @@ def test_a_rollout_under_load_loses_no_step_and_repeats_none(kube):
             eventually(lambda: len(kube.get("pods", "-l", "agentmesh.dev/agent=work")) == 1)
         runs = {str(name): desk.ended(run) for name, run in (slow | quick).items()}
     assert {run["status"] for run in runs.values()} == {"completed"}
+    eventually(lambda: len(calls()) >= len(runs))
     assert calls() == sorted(runs)
     assert runs["a"]["result"]["work"]["word"] == "old"

@@ -30,18 +30,24 @@ def test_applied_from_a_template_it_rests_and_outlasts_stalled_watches(own_relea
     *objects, _ = idle(**{f"a{n}": IDLE | {"replicas": 0, "resources": {"limits": {"cpu": 0.5}}} for n in range(21)})
     kube.apply(*objects)
     eventually(lambda: kube.get("agentmesh/desk")["status"]["agents"] == "20/20")
-    time.sleep(3)
-    before = kube.versions(EVERYTHING)
+    eventually(lambda: kube.get("deployment/desk-gateway")["status"]["updatedReplicas"])
+    before = eventually(lambda: versions_at_rest(kube))
 
     stall_watches(release)  # which restarts the operator
+    eventually(lambda: "stalled" in release.kube("logs", OPERATOR, "-c", "proxy"))
     time.sleep(10)
     assert kube.versions(EVERYTHING) == before
     assert "applied" not in release.kube("logs", OPERATOR, "-c", "operator")
-    assert "stalled" in release.kube("logs", OPERATOR, "-c", "proxy")
     with new_revision(kube):
         kube.patch("agent/desk-a0", spec={"description": "edited"})
     kube.apply(*idle("unseen", work=IDLE))
     eventually(lambda: revision(kube, "unseen"))
+
+
+def versions_at_rest(kube):
+    before = kube.versions(EVERYTHING)
+    time.sleep(3)
+    return kube.versions(EVERYTHING) == before and before
 
 
 def stall_watches(release):

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.client import eventually
 from tests.support.mesh import inline, running
+from tests.support.patience import await_index
 
 MIN_SAMPLES = 3
 ROUTING = {"mode": "learning", "min_samples": MIN_SAMPLES, "explore": 0}
@@ -52,6 +53,7 @@ def shared(tmp_path_factory):
 @pytest.fixture
 def mesh(shared):
     """With nothing learned, as far as the gateway knows: a sidecar may take a moment longer."""
+    await_index(shared)
     for source, target in routes(shared):
         shared.http.delete(f"/v1/routes/{source}/{target}").raise_for_status()
     return shared
@@ -106,7 +108,8 @@ def test_errors_and_bad_yields_count_against_a_route_and_the_metric_shows_it(mes
         mesh.run({"ask": ["shaky"], "price": price})
     ratio = route(mesh, "shaky", 3)["success_ratio"]
     assert ratio == pytest.approx(1 / (0.974**2 + 0.974 + 1))
-    assert mesh.metric("agentmesh_route_success_ratio", mesh="shops", source="buyer", target="shaky") == ratio
+    labels = {"mesh": "shops", "source": "buyer", "target": "shaky"}
+    assert eventually(lambda: mesh.metric("agentmesh_route_success_ratio", **labels)) == ratio
 
 
 def test_the_platforms_troubles_do_not_count(mesh):
@@ -150,6 +153,7 @@ def test_the_example_learns_and_remembers_across_a_restart(tmp_path):
 
     with running(Path(__file__).parents[2] / "examples/learning/mesh.yaml", tmp_path) as mesh:
         eventually(is_skipped)
+        await_index(mesh)
         learned = routes(mesh)
         assert learned["buyer", "shaky_shop"]["skipping"]
         mesh.restart()

@@ -37,7 +37,8 @@ agents:
   legal: {yields: {verdict: string}, can_call: [{agent: adviser}]}
   tax: {can_call: [{agent: adviser}]}
   adviser: {wait_for: legal AND tax, prompt: Advise.}
-  clerk: {prompt: Add., tools: [{url: "TOOLS/mcp", allow: [add, stall]}]}
+  clerk: {prompt: Add., tools: [{url: "TOOLS/mcp", allow: [add]}]}
+  waiter: {prompt: Wait., timeout: 1, tools: [{url: "TOOLS/mcp", allow: [stall]}]}
 """
 AGENTS = {
     **{name: lambda given, context: given for name in ("triage", "retention", "payout", "fork")},
@@ -173,6 +174,7 @@ def test_a_rate_limit_is_waited_out_and_every_call_is_counted(mesh, scripts):
     assert steps(mesh, run)[0]["attempts"] == 2
     eventually(lambda: counts() == [2 * INPUT_TOKENS, 2 * OUTPUT_TOKENS, 3])
 
+    eventually(lambda: mesh.get("/v1/sessions/s1")["agents"])
     scripts["scripted"].says("Noted.")
     assert mesh.run(agent="recaller", session_id="s1")["result"] == {"recaller": {"response": "Noted."}}
     assert scripts["scripted"].prompt().startswith("Earlier: on fire, 9")
@@ -204,7 +206,8 @@ def test_tool_calls_are_in_the_runs_steps_and_in_explain(mesh, model):
 
 def test_a_tool_that_never_answers_is_a_timeout(mesh, model):
     model.says(tool_call("stall", {}))
-    assert mesh.send("clerk", "wait", timeout=1)["status"] == "timeout"
+    # The agent's timeout: a send's own could pass in the queue, which is another outcome.
+    assert mesh.send("waiter", "wait")["status"] == "timeout"
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,9 @@
 """What takes real processes: handlers from files, crashes, and what is written to logs and disks."""
 
+import os
 import threading
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -33,6 +36,14 @@ def mesh(server, tmp_path_factory):
             yield mesh
 
 
+def contents(folder):
+    """The broker removes files and folders as it works."""
+    for parent, _, names in os.walk(folder):
+        for path in filter(Path.is_file, (Path(parent, name) for name in names)):
+            with suppress(FileNotFoundError):
+                yield path.read_bytes()
+
+
 def test_a_handler_can_have_the_model_called_first(mesh, model):
     model.says(error(503, "busy", {"retry-after": "0"}), {"refund": 250})
     run = mesh.run("charged twice", agent="billing")
@@ -56,7 +67,7 @@ def test_a_key_that_the_endpoint_echoes_is_written_nowhere(mesh, model):
     assert KEY not in f"{runs}{mesh.output}{mesh.http.get('/metrics').text}"
 
     def on_disk(text):
-        return any(text.encode() in path.read_bytes() for path in mesh.data.rglob("*") if path.is_file())
+        return any(text.encode() in content for content in contents(mesh.data))
 
     eventually(lambda: on_disk("[key] is blocked"))
     assert not on_disk(KEY)

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.client import eventually
 from tests.support.mesh import running
+from tests.support.steering import request_of
 
 pytestmark = pytest.mark.outside
 
@@ -61,7 +62,7 @@ def runs(mesh):
     extras = {"context": {"card": MARKER}, "session_id": MARKER}
     kinds = ("ask", "mistype", "no json", "chain", "raise")
     runs = {do: mesh.run({"do": do, "card": MARKER}, idempotency_key=MARKER + do, **extras) for do in kinds}
-    (request,) = mesh.approvals(runs["ask"])
+    request = request_of(mesh, runs["ask"])
     assert mesh.approve(request, {"ok": MARKER}).status_code == 422
     assert mesh.approve(request, {"ok": True, "note": MARKER}, by=MARKER).is_success
     assert mesh.send(MARKER)["status"] == "undeliverable"
@@ -94,6 +95,7 @@ def test_a_gateway_that_cannot_read_the_broker_keeps_its_counters_and_reports_no
     broker = mesh.pids["nats"]
     os.kill(broker, signal.SIGSTOP)
     try:
+        os.waitid(os.P_PID, broker, os.WSTOPPED | os.WNOWAIT)  # Its threads go on until one has taken the signal.
         text = mesh.http.get("/metrics").text
     finally:
         os.kill(broker, signal.SIGCONT)

@@ -10,6 +10,7 @@ from agentmesh.settings import GatewaySettings
 from tests.models.scripted import ScriptedServer
 from tests.support.client import eventually
 from tests.support.mesh import inline
+from tests.support.steering import request_of
 
 MESH = """
 name: desk
@@ -78,8 +79,8 @@ def exercise(mesh):
     eventually(lambda: statuses.append(mesh.run({"kind": "order"})["status"]) or statuses[-1] == "completed")
     for kind in ("split", "half", "odd"):
         mesh.run({"kind": kind})
-    answered, canceled, _ = (mesh.run({"kind": "refund"}) for _ in range(3))
-    mesh.approve(mesh.approvals(answered)[0], {"ok": True}).raise_for_status()
+    answered, canceled, _ = (request_of(mesh, mesh.run({"kind": "refund"})) for _ in range(3))
+    mesh.approve(answered, {"ok": True}).raise_for_status()
     mesh.post(f"/v1/runs/{canceled['run_id']}/cancel")
     mesh.send("away", wait="none")
     mesh.send("away", wait="none", key="k")

@@ -54,7 +54,10 @@ def test_a_handler_fans_out_by_direct_calls_within_its_session(mesh):
     run = mesh.run({"q": 1}, agent="lead")
     answers = {name: {"by": name, "for": "lead", "q": 1} for name in ("north", "south")}
     assert run["result"] == {"lead": answers}
-    session = mesh.get(f"/v1/sessions/{run['session_id']}")
+    path = f"/v1/sessions/{run['session_id']}"
+    # A session is written just after the log.
+    eventually(lambda: mesh.get(path)["agents"].keys() >= answers.keys())
+    session = mesh.get(path)
     assert (session["input"], session["agents"]) == ({"q": 1}, answers | {"lead": answers})
 
 

@@ -9,6 +9,7 @@ import pytest
 from tests.models.scripted import KEY, ScriptedServer
 from tests.support.client import eventually
 from tests.support.mesh import inline
+from tests.support.patience import patient_queues
 from tests.support.steering import Held, echo, make_live
 
 held = Held()
@@ -55,7 +56,7 @@ async def join(input_data, context):
 @pytest.fixture(scope="module")
 def mesh(tmp_path_factory):
     agents = dict.fromkeys("abcdx", branch) | {"s": start, "j": join}
-    with inline(spec("a AND d"), tmp_path_factory.mktemp("joins"), agents) as mesh:
+    with patient_queues(), inline(spec("a AND d"), tmp_path_factory.mktemp("joins"), agents) as mesh:
         yield mesh
 
 

@@ -1,6 +1,7 @@
 """Long calls, timeouts, loops without a gate, and awkward names."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -59,11 +60,14 @@ def test_calls_that_outlast_the_brokers_patience_are_made_once(mesh):
 
 def test_each_agent_has_its_own_timeout_and_a_send_can_override_it(mesh):
     work = {"seconds": 0.6}
-    assert mesh.run(work, agent="patient")["status"] == "completed"
-    assert mesh.run(work, agent="strict")["error"] == "strict: it did not answer within the timeout of 0.2 s"
-    assert mesh.send("strict", work, timeout=60)["status"] == "delivered"
-    cut_short = mesh.send("patient", {"seconds": 60}, timeout=1.5)
-    assert (cut_short["status"], cut_short["error"]) == ("timeout", "it did not answer within the timeout of 1.5 s")
+    with ThreadPoolExecutor() as pool:
+        # Long enough for the call to begin on a busy machine: a send that expires in the queue is undeliverable.
+        sending = pool.submit(mesh.send, "patient", {"seconds": 60}, timeout=5)
+        assert mesh.run(work, agent="patient")["status"] == "completed"
+        assert mesh.run(work, agent="strict")["error"] == "strict: it did not answer within the timeout of 0.2 s"
+        assert mesh.send("strict", work, timeout=60)["status"] == "delivered"
+    cut_short = sending.result()
+    assert (cut_short["status"], cut_short["error"]) == ("timeout", "it did not answer within the timeout of 5 s")
 
 
 def test_a_back_edge_is_no_prerequisite(mesh):

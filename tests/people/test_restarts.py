@@ -7,7 +7,7 @@ import pytest
 
 from agentmesh.bus.streams import Stream
 from agentmesh.gateway.app import run_gateway
-from agentmesh.local.ports import free_port, is_free
+from agentmesh.local.ports import free_port, is_ready
 from agentmesh.process import Stop
 from agentmesh.settings import GatewaySettings
 from tests.support.client import MeshClient, background_loop, eventually
@@ -49,7 +49,7 @@ def another_gateway(mesh):
             stop.now()
 
         try:
-            eventually(lambda: not is_free(settings.port))
+            eventually(lambda: call(is_ready(settings.port)))
             yield other
         finally:
             call(halt())
@@ -72,7 +72,8 @@ def test_a_half_filled_join_and_its_request_outlast_a_crash_and_a_restart_of_eve
         (joined,) = service.calls_of(run, "j")
         assert joined["input"]["upstream_yields"] == {"a": {"n": 1}, "signer": {"signed": True}}
         assert len(service.calls_of(run, "a")) == 1
-        assert mesh.get("/v1/sessions/kept")["agents"].keys() == {"s", "a", "signer", "j"}
+        # A session is written just after the log.
+        eventually(lambda: mesh.get("/v1/sessions/kept")["agents"].keys() == {"s", "a", "signer", "j"})
 
 
 def test_a_run_keeps_its_revision_and_a_removed_agent_stays_until_it_ends(tmp_path, service):
@@ -88,6 +89,11 @@ def test_a_run_keeps_its_revision_and_a_removed_agent_stays_until_it_ends(tmp_pa
             assert mesh.approve(request_of(mesh, run), {other: True}).status_code == 422
             assert mesh.approve(request_of(mesh, run), {name: True}).is_success
             assert mesh.read(run, wait="end")["result"] == {name: {name: True}}
-        for probing in mesh.get("/v1/runs", status="waiting")["items"]:
-            mesh.post(f"/v1/runs/{probing['run_id']}/cancel")
-        eventually(lambda: "old.0.sidecar" not in mesh.pids)
+
+        def is_gone_without_the_probes():
+            # After a restart, the list may lack some at first.
+            for probing in mesh.get("/v1/runs", status="waiting")["items"]:
+                mesh.post(f"/v1/runs/{probing['run_id']}/cancel")
+            return "old.0.sidecar" not in mesh.pids
+
+        eventually(is_gone_without_the_probes)

@@ -9,6 +9,7 @@ import pytest
 from agentmesh.bus.streams import Stream
 from tests.support.client import eventually
 from tests.support.mesh import inline
+from tests.support.patience import patient_lists
 from tests.support.steering import Held, echo, request_of
 
 MESH = """
@@ -36,13 +37,15 @@ async def once_broken(input_data, context):
 def mesh(tmp_path):
     """Runs are kept until the test shortens the retention."""
     agents = dict.fromkeys(["clerk", "draft", "pay"], echo) | {"once_broken": once_broken}
-    with inline(MESH % "1d", tmp_path, agents) as mesh:
+    with patient_lists(), inline(MESH % "1d", tmp_path, agents) as mesh:
         yield mesh
 
 
 def outlive(mesh, *runs):
     mesh.apply(MESH % 0.01)
     eventually(lambda: all(mesh.http.get(f"/v1/runs/{run['run_id']}").status_code == 404 for run in runs))
+    # The 404 comes before a run's last record goes, and until then its idempotency key cannot be used again.
+    eventually(lambda: stored(mesh).get(Stream.LOG, {}).keys().isdisjoint(run["run_id"] for run in runs))
 
 
 def stored(mesh):
@@ -70,6 +73,7 @@ def bytes_on_disk(folder):
 def test_nothing_is_left_of_ended_runs(mesh, tmp_path):
     approved, canceled = (mesh.run(LARGE, agent="draft", session_id=name) for name in ("one", "two"))
     mesh.approve(request_of(mesh, approved), LARGE)
+    request_of(mesh, canceled)  # A request that is stored after its cancel stays until it is listed.
     mesh.post(f"/v1/runs/{canceled['run_id']}/cancel")
     unnamed = mesh.run(LARGE, agent="clerk")
     mesh.run(LARGE, agent="clerk", session_id=unnamed["session_id"])
@@ -133,7 +137,9 @@ def test_a_key_that_is_used_again_starts_a_run_that_owes_nothing_to_the_first(me
     # This one's timer is ahead of the first run's, which so is still there when it falls due.
     mesh.run(agent="hasty")
     first, dispatched = mesh.run(agent="hasty", idempotency_key="k"), mesh.run(agent="clerk", idempotency_key="c")
-    mesh.post(f"/v1/runs/{first['run_id']}/cancel")
+    canceled = mesh.http.post(f"/v1/runs/{first['run_id']}/cancel", json={})
+    # On a stalled machine it has expired by now.
+    assert canceled.is_success or "nobody answered" in mesh.read(first)["error"]
     outlive(mesh, first, dispatched)
     assert mesh.run(agent="clerk", idempotency_key="c")["status"] == "completed"
     second = mesh.run(agent="reviewer", idempotency_key="k")

@@ -4,6 +4,8 @@ from urllib.parse import quote
 
 import pytest
 
+from agentmesh.bus.streams import Stream
+from tests.support.client import eventually
 from tests.support.mesh import inline
 from tests.support.steering import echo, request_of
 
@@ -36,6 +38,8 @@ def mesh(tmp_path_factory):
 
 def session(mesh, session_id):
     """It must read the same at both doors."""
+    # A run can be seen to end just before its session is written. Its step leaves the queue only after that.
+    eventually(lambda: not mesh.on_bus(lambda bus: bus.store.counts(Stream.WORK)))
     path, seat = f"/v1/sessions/{quote(session_id, safe='').replace('.', '%2E')}", mesh._seats[0]
     found = mesh.get(path)
     assert mesh.get(f"http://127.0.0.1:{seat.api_port}/{seat.api_token}{path}") == found

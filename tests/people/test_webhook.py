@@ -10,6 +10,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from agentmesh.bus.streams import Stream
 from tests.support.client import eventually
 from tests.support.mesh import inline
+from tests.support.patience import patient_queues
 from tests.support.steering import request_of
 
 KEY = base64.b64encode(bytes(range(224, 256))).decode()
@@ -44,7 +45,7 @@ def mesh(tmp_path_factory, server):
         "approval_webhook": hook,
         "agents": {"reviewer": {"agent_type": "human"}},
     }
-    with inline(spec, tmp_path_factory.mktemp("webhook"), {}) as mesh:
+    with patient_queues(), inline(spec, tmp_path_factory.mktemp("webhook"), {}) as mesh:
         yield mesh
 
 

@@ -118,4 +118,5 @@ async def app(scope, receive, send):
     return await agents(scope, receive, send)
 
 
-uvicorn.run(app, port=PORT, log_level="critical", lifespan="off")
+# By default it closes an idle connection just when httpx would last use it again.
+uvicorn.run(app, port=PORT, log_level="critical", lifespan="off", timeout_keep_alive=600)

@@ -37,7 +37,7 @@ def mesh(remote, tmp_path_factory):
     agents = {name: at(name) for name in ("plain", "rest", "old", "wordy", "elsewhere", "nonsense", "cardless")} | {
         "typed": at("plain/.well-known/agent-card.json", yields={"n": "integer"}),
         "old_nonsense": at("old_nonsense"),
-        "slow": at("plain", timeout=3),
+        "slow": at("plain", timeout=6),  # Its task must have begun by then.
         "mute": at("nonsense", timeout=0.3),
         "tokenless": at("plain", token={"env": "NO_SUCH_TOKEN"}),
         "down": {"a2a": f"http://127.0.0.1:{free_port()}", "queue_timeout": 0.3},

@@ -12,6 +12,7 @@ from a2a.utils import errors
 
 from tests.protocols.conftest import MESH
 from tests.support.client import eventually
+from tests.support.patience import await_index
 
 CARD = "/.well-known/agent-card.json"
 
@@ -82,6 +83,7 @@ async def test_a_repeated_message_id_starts_one_run_at_any_replica(desk, connect
     here, there, ids = await connect(), await connect(desk.other_url), {"message_id": "m1", "context_id": "repeats"}
     first, second = await send(here, {"a": 1, "b": 2}, **ids), await send(there, {"b": 2, "a": 1}, **ids)
     assert first == second
+    await_index(desk)
     assert len(desk.get("/v1/runs", session_id="repeats")["items"]) == 1
     with pytest.raises(errors.InvalidParamsError, match="messageId: it was used for another request"):
         await send(here, {"a": 2}, **ids)
@@ -121,9 +123,10 @@ async def test_a_stream_tells_each_step_and_a_subscription_goes_on_past_the_appr
     assert end.status_update.status.state == TaskState.TASK_STATE_COMPLETED
 
 
-async def test_tasks_are_listed_newest_first_in_pages(connect):
+async def test_tasks_are_listed_newest_first_in_pages(desk, connect):
     client = await connect()
     tasks = [await send(client, {"kind": kind}, context_id="listed") for kind in ("a", "crash", "c")]
+    await_index(desk)
 
     async def listed(**query):
         return await client.list_tasks(types.ListTasksRequest(context_id="listed", **query))

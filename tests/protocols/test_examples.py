@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tests.protocols.servers import script
 from tests.support.mesh import running
+from tests.support.steering import request_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -15,7 +16,7 @@ def test_a_langgraph_graph_is_an_agent_whose_state_decides_the_route(tmp_path):
         assert mesh.run({"text": text, "max_words": 5})["result"] == {
             "publisher": {"published": "Rain today. Take a coat."}
         }
-        (approval,) = mesh.approvals(mesh.run({"text": text, "max_words": 1}))
+        approval = request_of(mesh, mesh.run({"text": text, "max_words": 1}))
         assert approval["input"] == {"text": "Rain today.", "fits": False, "cuts": 2}
         run = mesh.approve(approval, {"text": "Rain."}).json()
         assert mesh.read(run, wait="end")["result"] == {"late_edition": {"published": "Rain."}}

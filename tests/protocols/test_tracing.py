@@ -11,6 +11,7 @@ from tests.models.scripted import INPUT_TOKENS, ScriptedServer, tool_call
 from tests.protocols.servers import script
 from tests.support.client import eventually
 from tests.support.mesh import inline, running
+from tests.support.steering import request_of
 
 SECRET = "the-customers-own-words"
 TRACE, CALLER = "a" * 32, "b" * 16
@@ -209,7 +210,7 @@ def test_a_handlers_own_spans_go_under_its_step_and_a_trace_outlives_the_gateway
         eventually(lambda: spans_of(receiver, run))
         mesh.kill("gateway")
         mesh.ready()
-        mesh.approve(mesh.approvals(run)[0], {})
+        mesh.approve(request_of(mesh, run), {})
         spans = by_name(trace_of(receiver, run))
     assert spans.keys() == {"my own work", "work", "boss", "invoke_workflow shop"}
     assert spans["my own work"]["parent"] == spans["work"]["id"]

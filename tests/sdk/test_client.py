@@ -23,6 +23,7 @@ from agentmesh import (
 )
 from agentmesh.local.ports import free_port
 from agentmesh.sdk.threads import awaited
+from tests.support.client import eventually
 from tests.support.mesh import inline
 
 MESH = """
@@ -135,7 +136,7 @@ def test_a_run_through_an_approval_to_its_session(mesh, client, session):
     run = client.start_run({"n": 1}, session_id=session, context={"tier": "gold"}, wait="end")
     assert run.status is RunStatus.WAITING
     with Client(mesh.url, mesh.approver_token) as approver:
-        (approval,) = approver.list_approvals(run.run_id)
+        (approval,) = eventually(lambda: approver.list_approvals(run.run_id))
         assert approval.input["values"] == {"tier": "gold"}
         assert approver.answer_approval(approval.id, {"ok": True}, by="tester") is RunStatus.COMPLETED
     assert [step["agent"] for step in client.get_run(run.run_id).steps] == ["draft", "editor"]
@@ -146,7 +147,7 @@ def test_a_run_through_an_approval_to_its_session(mesh, client, session):
 def test_approvals_are_listed_past_the_first_page(mesh, client):
     runs = {client.start_run({}, wait="end").run_id for _ in range(52)}
     with Client(mesh.url, mesh.approver_token) as approver:
-        assert runs <= {approval.run_id for approval in approver.list_approvals()}
+        eventually(lambda: runs <= {approval.run_id for approval in approver.list_approvals()})
 
 
 def test_a_failed_run_is_retried(client):

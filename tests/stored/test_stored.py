@@ -7,6 +7,7 @@ import pytest
 
 from agentmesh.bus.formats import VERSION
 from tests.stored.write import HERE, LARGE
+from tests.support.client import eventually
 from tests.support.mesh import running
 from tests.support.steering import request_of
 
@@ -37,4 +38,5 @@ def test_a_stored_mesh_is_opened_and_its_runs_are_finished(version, tmp_path):
         closed = mesh.read(waiting, wait="end")["result"]["close"]
         assert closed == {"joined": {"intake": LARGE, "signer": {"approved": True}}}
         assert mesh.read(facts["queued"], wait="end")["result"] == {"archive": {"note": "queued"}}
+        eventually(lambda: len(mesh.get("/v1/runs", status="completed")["items"]) >= 4)
         assert len(mesh.get("/v1/runs", status="completed")["items"]) == 4
