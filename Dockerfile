@@ -1,5 +1,5 @@
 # One image runs the operator, the gateways, the sidecars and Python handlers.
-FROM python:3.13-slim AS dependencies
+FROM python:3.15-slim AS dependencies
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
 WORKDIR /src
 COPY pyproject.toml requirements.txt ./
@@ -9,7 +9,7 @@ RUN mkdir -p runtime/agentmesh operator/agentmesh_operator \
     && pip install --compile --constraint requirements.txt '.[operator,a2a,mcp,otel]' \
     && pip uninstall --yes agentmesh
 
-FROM python:3.13-slim AS wheel
+FROM python:3.15-slim AS wheel
 RUN pip install --no-cache-dir --disable-pip-version-check --root-user-action ignore hatchling
 WORKDIR /src
 COPY pyproject.toml README.md ./
@@ -19,7 +19,7 @@ RUN python -m hatchling build --target wheel
 
 FROM dependencies
 # The base image ships the standard library without bytecode, which a read-only container would compile at every start.
-RUN python -m compileall -q -x 'site-packages|/tests?/' /usr/local/lib/python3.13 \
+RUN python -m compileall -q -x 'site-packages|/tests?/' /usr/local/lib/python3.15 \
     && pip install dumb-init==1.2.5.post1 \
     && useradd --uid 65532 --user-group --no-create-home --home-dir /tmp agentmesh
 COPY --from=wheel /src/dist dist
