@@ -35,7 +35,7 @@ class Key:
     def seed(self) -> str:
         return _checked((_letter("S") << 11 | _letter(self.role) << 6).to_bytes(2) + self.secret)
 
-    def sign(self, subject: "Key", name: str, nats: Claims, issued_at: int = 1) -> str:
+    def sign(self, subject: Key, name: str, nats: Claims, issued_at: int = 1) -> str:
         """A JWT. The same arguments give the same text, so a Secret that holds one never needs rewriting."""
         claims = {"iat": issued_at, "iss": self.public, "sub": subject.public, "name": name, "nats": nats}
         claims["jti"] = hashlib.sha256(json.dumps(claims).encode()).hexdigest()

@@ -95,7 +95,7 @@ def _amounts(resources: Any) -> object:
     """The API server respells quantities: 0.5 comes back as 500m."""
     try:
         return {name: parse_quantity(str(amount)) for name, amount in resources.items()}  # type: ignore[no-untyped-call]
-    except (AttributeError, ValueError):
+    except AttributeError, ValueError:
         return resources
 
 

@@ -5,11 +5,10 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from agentmesh.bus.errors import BusError, BusUnavailable
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
@@ -19,7 +18,7 @@ class Tasks:
     def __init__(self) -> None:
         self._running: set[asyncio.Task[Any]] = set()
 
-    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def start[T](self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
         self._running.add(task)
         task.add_done_callback(self._ended)
@@ -71,7 +70,7 @@ async def every(seconds: float, action: Callable[[], Awaitable[object]]) -> None
         await asyncio.sleep(seconds)
 
 
-class Refreshed(Generic[T]):
+class Refreshed[T]:
     """A value from the broker that may be a little old. It is read when it is used, so it costs nothing at rest."""
 
     def __init__(self, load: Callable[[], Awaitable[T]], fresh_seconds: float) -> None:

@@ -50,7 +50,7 @@ def test_conditions_agree_with_python():
         scope = {"x": random.randint(-3, 3), "y": 0.5, "s": random.choice("abc"), "p": random.random() < 0.5}
         try:
             expected = (eval(text, {}, scope), False)
-        except (NameError, ZeroDivisionError):
+        except NameError, ZeroDivisionError:
             expected = (False, True)
         spelt = text.replace(" and ", " && ").replace(" or ", "||") if random.random() < 0.5 else text
         verdict = compile_condition(spelt).evaluate(scope)

@@ -6,11 +6,16 @@ import subprocess
 import sys
 import threading
 import weakref
+from typing import TYPE_CHECKING
 
 import pytest
 
+from agentmesh import chain
 from agentmesh.sdk.errors import BadHandler
 from agentmesh.sdk.handlers import as_handler
+
+if TYPE_CHECKING:
+    from fractions import Fraction
 
 
 async def model():
@@ -164,3 +169,17 @@ def test_a_handlers_process_stays_light():
     code = "import sys, agentmesh.sdk.server; from agentmesh import compose, mesh_call, AgentId; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"pydantic", "nats", "httpx", "google"} & set(modules)
+
+
+async def test_annotations_may_name_what_only_a_type_checker_imports():
+    def shaper(output: Fraction):
+        return output
+
+    class Desk:
+        def __init__(self, key: Fraction): ...
+
+        @chain(shaper)
+        def __call__(self, input_data: Fraction, context):
+            return {"n": input_data}
+
+    assert (await as_handler(Desk)(1, {"key": "a"}))["n"] == 1

@@ -7,7 +7,7 @@ import logging
 import ssl
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
 import nats.errors
@@ -23,7 +23,6 @@ REQUEST_TIMEOUT_SECONDS = 4.0
 CONNECT_TIMEOUT_SECONDS = 10.0
 _HEADER_FRAME_BYTES = 14
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
@@ -144,7 +143,7 @@ class Bus:
         return {"error_cb": error, "disconnected_cb": disconnected, "reconnected_cb": reconnected, "closed_cb": closed}
 
 
-async def persist(action: Callable[[], Awaitable[T]]) -> T:
+async def persist[T](action: Callable[[], Awaitable[T]]) -> T:
     """Try until the broker answers: work that was accepted is never given up. The action must be safe to repeat."""
     pause = 0.02
     while True:

@@ -15,7 +15,7 @@ from agentmesh.bus.streams import Stream
 _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.01, 2.0
 
 
-async def follow(bus: Bus, run: str) -> AsyncGenerator[list[tuple[int, Record]], None]:
+async def follow(bus: Bus, run: str) -> AsyncGenerator[list[tuple[int, Record]]]:
     """All of the run's records, and then for ever those that were added since, which may be none."""
     log, overheard = Log(bus.store), asyncio.Event()
 

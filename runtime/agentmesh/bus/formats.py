@@ -1,7 +1,6 @@
 """What is stored and sent on the bus. It is all JSON, and each message begins with the format's version."""
 
 from functools import cache
-from typing import TypeVar
 
 import msgspec
 from msgspec import Struct, json
@@ -76,12 +75,11 @@ class _Header(Struct):
     v: int
 
 
-V = TypeVar("V", bound=Versioned)
 encode = json.Encoder().encode
 _decoder = cache(json.Decoder)
 
 
-def decode(data: bytes, kind: type[V]) -> V:
+def decode[V: Versioned](data: bytes, kind: type[V]) -> V:
     try:
         return _decoder(kind).decode(data)  # type: ignore[no-any-return]
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -93,5 +91,5 @@ def decode(data: bytes, kind: type[V]) -> V:
 def _version(data: bytes) -> int:
     try:
         return json.decode(data, type=_Header).v
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except msgspec.DecodeError, UnicodeDecodeError, RecursionError:
         return 0

@@ -34,7 +34,7 @@ class Summary(Struct, frozen=True, array_like=True, gc=False):
     """The record that this was taken from."""
 
     @classmethod
-    def of(cls, seq: int, state: State) -> "Summary":
+    def of(cls, seq: int, state: State) -> Summary:
         origin = state.origin
         return cls(
             origin.run, state.status, origin.agent, origin.revision, origin.session_id, origin.at, state.ended_at, seq
@@ -52,7 +52,7 @@ class OpenRow(NamedTuple):
     revision: str
 
     @classmethod
-    def of(cls, summary: Summary) -> "OpenRow":
+    def of(cls, summary: Summary) -> OpenRow:
         session = token(summary.session_id or summary.run)
         return cls(
             f"{summary.started_at * 1000:014.0f}", summary.run, summary.status, summary.agent, session, summary.revision

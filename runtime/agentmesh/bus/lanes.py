@@ -182,5 +182,5 @@ def _label_of(data: bytes) -> tuple[str, bool]:
     try:
         envelope = decode(data, Envelope)
         return envelope.state.active[envelope.step].key or "", bool(envelope.state.origin.callers)
-    except (Unreadable, KeyError):
+    except Unreadable, KeyError:
         return "", False

@@ -19,7 +19,7 @@ _WAIT, _NO_WAIT = _PULL % b'"expires":2000000000', _PULL % b'"no_wait":true'
 _SILENCE_SECONDS = 3.0
 
 
-async def tail(bus: Bus, stream: Stream, key: str, after: int, *, eager: bool) -> AsyncGenerator[list[Stored], None]:
+async def tail(bus: Bus, stream: Stream, key: str, after: int, *, eager: bool) -> AsyncGenerator[list[Stored]]:
     """Eager, it yields messages as they come. Otherwise each batch is what is there when it is asked for, or empty."""
     while True:
         with suppress(BusUnavailable, NotFound, TimeoutError):
@@ -30,7 +30,7 @@ async def tail(bus: Bus, stream: Stream, key: str, after: int, *, eager: bool) -
         await asyncio.sleep(0.2)
 
 
-async def _follow(bus: Bus, stream: Stream, key: str, after: int, eager: bool) -> AsyncGenerator[list[Stored], None]:
+async def _follow(bus: Bus, stream: Stream, key: str, after: int, eager: bool) -> AsyncGenerator[list[Stored]]:
     name = bus.store.name(stream)
     config = {
         "filter_subject": bus.store.subject(stream, key),

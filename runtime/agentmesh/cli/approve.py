@@ -5,6 +5,10 @@ from typing import Any
 import click
 
 from agentmesh.cli.support.options import Json, Target, json_option, targeted
+lazy from agentmesh.cli.support import forms
+lazy from agentmesh.cli.support.finding import connected
+lazy from agentmesh.cli.support.inbox import find_request, show_requests
+lazy from agentmesh.cli.support.screen import SHORT_ID, has_a_person, show, show_json, status, text
 
 
 @click.command()
@@ -26,11 +30,6 @@ def approve(
 
     ID is a request's id, its run's id, the beginning of that, or `last`. Without an answer, a terminal asks for one.
     """
-    from agentmesh.cli.support import forms
-    from agentmesh.cli.support.finding import connected
-    from agentmesh.cli.support.inbox import find_request, show_requests
-    from agentmesh.cli.support.screen import SHORT_ID, has_a_person, show, show_json, status, text
-
     if request_id is None and yields is not None:
         raise click.UsageError("--yields needs an ID; `agentmesh approve` lists them")
     with connected(target) as gateway:

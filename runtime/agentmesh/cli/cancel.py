@@ -3,6 +3,8 @@
 import click
 
 from agentmesh.cli.support.options import Target, json_option, run_argument, targeted
+lazy from agentmesh.cli.support.finding import connected
+lazy from agentmesh.cli.support.screen import SHORT_ID, show, show_json, status, text
 
 
 @click.command()
@@ -15,9 +17,6 @@ def cancel(target: Target, run: str, reason: str, as_json: bool) -> None:
 
     RUN is an id, its beginning, or `last`.
     """
-    from agentmesh.cli.support.finding import connected
-    from agentmesh.cli.support.screen import SHORT_ID, show, show_json, status, text
-
     with connected(target) as gateway:
         ended = gateway.caller.cancel_run(gateway.run_id(run), reason)
     if as_json:

@@ -2,12 +2,11 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-if TYPE_CHECKING:
-    from agentmesh.spec.problems import Problem
+lazy from agentmesh.spec.load import load
+lazy from agentmesh.spec.problems import InvalidMesh, Problem
 
 _COLOURS = {"error": "red", "warning": "yellow"}
 
@@ -35,21 +34,18 @@ def check(files: tuple[Path, ...], as_json: bool, strict: bool, ignore: tuple[st
     raise SystemExit(int(failed))
 
 
-def _problems_in(file: Path) -> list["Problem"]:
-    from agentmesh.spec.load import load
-    from agentmesh.spec.problems import InvalidMesh
-
+def _problems_in(file: Path) -> list[Problem]:
     try:
         return load(file).warnings
     except InvalidMesh as invalid:
         return invalid.problems
 
 
-def _as_json(problem: "Problem") -> dict[str, object]:
+def _as_json(problem: Problem) -> dict[str, object]:
     return {**vars(problem), "field": problem.field}
 
 
-def _as_text(problem: "Problem") -> str:
+def _as_text(problem: Problem) -> str:
     place = click.style(problem.place, bold=True)
     severity = click.style(problem.severity, fg=_COLOURS[problem.severity], bold=True)
     what = ": ".join(filter(None, (problem.field, problem.message)))

@@ -1,6 +1,7 @@
 """`agentmesh completion`."""
 
 import click
+lazy from click.shell_completion import get_completion_class
 
 
 @click.command()
@@ -14,8 +15,6 @@ def completion(ctx: click.Context, shell: str) -> None:
     zsh:   eval "$(agentmesh completion zsh)"     in ~/.zshrc, after compinit
     fish:  agentmesh completion fish | source     in ~/.config/fish/config.fish
     """
-    from click.shell_completion import get_completion_class
-
     kind = get_completion_class(shell)
     assert kind
     click.echo(kind(ctx.find_root().command, {}, "agentmesh", "_AGENTMESH_COMPLETE").source())

@@ -6,6 +6,9 @@ from urllib.parse import urlencode
 import click
 
 from agentmesh.cli.support.options import Target, targeted
+lazy from agentmesh.cli.support.browser import open_privately
+lazy from agentmesh.cli.support.finding import connected
+lazy from agentmesh.cli.support.screen import hint, show, text
 
 
 @click.command()
@@ -16,10 +19,6 @@ def console(target: Target, only_print: bool) -> None:
 
     For a cluster it forwards a port until Ctrl-C.
     """
-    from agentmesh.cli.support.browser import open_privately
-    from agentmesh.cli.support.finding import connected
-    from agentmesh.cli.support.screen import hint, show, text
-
     with connected(target) as gateway:
         # After the `#`, which a browser keeps to itself.
         tokens = {"token": gateway.token, "approver_token": gateway.approver_token}

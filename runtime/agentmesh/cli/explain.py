@@ -3,6 +3,9 @@
 import click
 
 from agentmesh.cli.support.options import Target, json_option, run_argument, targeted
+lazy from agentmesh.cli.support.finding import connected
+lazy from agentmesh.cli.support.screen import show, show_json
+lazy from agentmesh.cli.support.story import story
 
 
 @click.command()
@@ -15,10 +18,6 @@ def explain(target: Target, run: str, outputs: bool, as_json: bool) -> None:
 
     RUN is an id, its beginning, or `last`.
     """
-    from agentmesh.cli.support.finding import connected
-    from agentmesh.cli.support.screen import show, show_json
-    from agentmesh.cli.support.story import story
-
     with connected(target) as gateway:
         explanation = gateway.explain(gateway.run_id(run))
         answered = {step["id"]: step["output"] for step in gateway.read(explanation.run_id)["steps"]} if outputs else {}

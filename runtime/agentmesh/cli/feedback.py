@@ -3,6 +3,8 @@
 import click
 
 from agentmesh.cli.support.options import Target, json_option, run_argument, targeted
+lazy from agentmesh.cli.support.finding import connected
+lazy from agentmesh.cli.support.screen import SHORT_ID, show, show_json, text
 
 
 @click.command()
@@ -16,9 +18,6 @@ def feedback(target: Target, run: str, agent: str, verdict: str, as_json: bool) 
 
     It is one more result of the routes that led to AGENT. RUN is an id, its beginning, or `last`.
     """
-    from agentmesh.cli.support.finding import connected
-    from agentmesh.cli.support.screen import SHORT_ID, show, show_json, text
-
     with connected(target) as gateway:
         judged = gateway.caller.give_feedback(gateway.run_id(run), agent, success=verdict == "good")
     if as_json:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import click
 
+lazy from agentmesh.spec.fields import mesh_name_from
+
 _STARTER = Path(__file__).with_name("starter")
 
 
@@ -16,8 +18,6 @@ def init(folder: Path) -> None:
 
     It goes in FOLDER, or here. No file is ever overwritten.
     """
-    from agentmesh.spec.fields import mesh_name_from
-
     name = mesh_name_from(folder.resolve().name)
     templates = {folder / template.stem: template for template in sorted(_STARTER.glob("*.template"))}
     if taken := [str(path) for path in templates if os.path.lexists(path)]:

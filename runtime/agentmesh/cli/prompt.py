@@ -4,6 +4,10 @@ from pathlib import Path
 
 import click
 
+lazy from agentmesh.cli.support.loading import load_mesh
+lazy from agentmesh.llm.prompts import system_prompt_of
+lazy from agentmesh.spec.problems import choose
+
 
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path))
@@ -11,10 +15,6 @@ import click
 @click.option("--narration", is_flag=True, help="Print the prompt of the agent's narration.")
 def prompt(file: Path, agent: str, narration: bool) -> None:
     """Print the system prompt of AGENT's model. A template is printed as written."""
-    from agentmesh.cli.support.loading import load_mesh
-    from agentmesh.llm.prompts import system_prompt_of
-    from agentmesh.spec.problems import choose
-
     mesh = load_mesh(file).mesh
     if agent not in mesh.agents:
         raise click.ClickException(f"no agent {agent!r}; {choose(agent, mesh.agents)}")

@@ -5,6 +5,9 @@ from typing import Any
 import click
 
 from agentmesh.cli.support.options import Json, Target, json_option, request_options, targeted
+lazy from agentmesh.cli.support.finding import connected
+lazy from agentmesh.cli.support.screen import hint, show, show_json, text
+lazy from agentmesh.sdk.messaging import TopicId
 
 
 @click.command()
@@ -21,10 +24,6 @@ def publish(target: Target, topic: str, payload: Any, route_key: str, as_json: b
 
     PAYLOAD is JSON, @FILE, or - for stdin. It prints the id of each run.
     """
-    from agentmesh.cli.support.finding import connected
-    from agentmesh.cli.support.screen import hint, show, show_json, text
-    from agentmesh.sdk.messaging import TopicId
-
     with connected(target) as gateway:
         ack = gateway.caller.publish_message(payload, TopicId(topic, route_key), **rest)
     if as_json:

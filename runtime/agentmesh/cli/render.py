@@ -4,6 +4,11 @@ from pathlib import Path
 
 import click
 
+lazy from agentmesh.cli.support.loading import load_mesh
+lazy from agentmesh.cli.support.screen import Failure
+lazy from agentmesh.spec.problems import InvalidMesh
+lazy from agentmesh.spec.render import resources_for, to_yaml
+
 
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path))
@@ -13,11 +18,6 @@ def render(file: Path, namespace: str | None) -> None:
 
     A handler without an image is shipped in a ConfigMap, with the modules beside it that it imports.
     """
-    from agentmesh.cli.support.loading import load_mesh
-    from agentmesh.cli.support.screen import Failure
-    from agentmesh.spec.problems import InvalidMesh
-    from agentmesh.spec.render import resources_for, to_yaml
-
     loaded = load_mesh(file)
     try:
         resources = resources_for(loaded.mesh, loaded.folder, namespace)

@@ -3,6 +3,9 @@
 import click
 
 from agentmesh.cli.support.options import Target, json_option, no_wait_option, run_argument, targeted
+lazy from agentmesh.cli.support.finding import connected
+lazy from agentmesh.cli.support.following import follow, report
+lazy from agentmesh.cli.support.screen import show, show_json
 
 
 @click.command()
@@ -15,10 +18,6 @@ def retry(target: Target, run: str, no_wait: bool, as_json: bool) -> None:
 
     RUN is an id, its beginning, or `last`. It exits as `run` does.
     """
-    from agentmesh.cli.support.finding import connected
-    from agentmesh.cli.support.following import follow, report
-    from agentmesh.cli.support.screen import show, show_json
-
     with connected(target) as gateway:
         retried = gateway.caller.retry_run(gateway.run_id(run), wait="none")
         if no_wait:

@@ -5,6 +5,8 @@ from urllib.parse import quote
 import click
 
 from agentmesh.cli.support.options import Target, json_option, targeted
+lazy from agentmesh.cli.support.finding import connected
+lazy from agentmesh.cli.support.screen import hint, show, show_json, table, text
 
 _BAR = 10
 
@@ -15,9 +17,6 @@ _BAR = 10
 @targeted
 def routes(target: Target, reset: tuple[str, str] | None, as_json: bool) -> None:
     """List each route's learned success rate, or reset one."""
-    from agentmesh.cli.support.finding import connected
-    from agentmesh.cli.support.screen import hint, show, show_json, table, text
-
     with connected(target) as gateway:
         if reset:
             route = gateway.caller.request("DELETE", "/v1/routes/" + "/".join(quote(name, safe="") for name in reset))

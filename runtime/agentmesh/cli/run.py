@@ -1,16 +1,17 @@
 """`agentmesh run`: one run, on a mesh that is started for it or on one that is up."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from agentmesh.cli.support.options import Json, Target, json_option, no_wait_option, request_options, targeted
-
-if TYPE_CHECKING:
-    from contextlib import AbstractContextManager
-
-    from agentmesh.cli.support.gateway import Gateway
+lazy from agentmesh.cli.support.finding import connected
+lazy from agentmesh.cli.support.following import follow, report
+lazy from agentmesh.cli.support.gateway import Gateway
+lazy from agentmesh.cli.support.hosting import hosted_once
+lazy from agentmesh.cli.support.screen import hint, show, show_json
 
 _OBJECT = Json(must_be_object=True)
 
@@ -44,8 +45,6 @@ def run(
         raise click.UsageError("--context names a kubeconfig context; give the caller's context with --values")
     if file and (no_wait or any(target)):
         raise click.UsageError("FILE starts a mesh for one run; leave it out to use a mesh that is up")
-    from agentmesh.cli.support.following import follow, report
-    from agentmesh.cli.support.screen import hint, show, show_json
 
     run_id = None
     try:
@@ -65,15 +64,8 @@ def run(
     raise SystemExit(code)
 
 
-def _gateway(file: Path | None, target: Target) -> "AbstractContextManager[Gateway]":
-    """Hosting a mesh takes imports that a call to one can do without."""
-    if file:
-        from agentmesh.cli.support.hosting import hosted_once
-
-        return hosted_once(file)
-    from agentmesh.cli.support.finding import connected
-
-    return connected(target)
+def _gateway(file: Path | None, target: Target) -> AbstractContextManager[Gateway]:
+    return hosted_once(file) if file else connected(target)
 
 
 def _how_to_answer(agent: str, command: str | None) -> str:

@@ -6,6 +6,8 @@ from itertools import islice
 import click
 
 from agentmesh.cli.support.options import Target, json_option, targeted
+lazy from agentmesh.cli.support.finding import connected
+lazy from agentmesh.cli.support.screen import SHORT_ID, ago, duration, hint, show, show_json, status, table
 
 
 @click.command()
@@ -17,9 +19,6 @@ from agentmesh.cli.support.options import Target, json_option, targeted
 @targeted
 def runs(target: Target, limit: int, as_json: bool, **filters: str | None) -> None:
     """List runs: the open ones, and then the latest to end."""
-    from agentmesh.cli.support.finding import connected
-    from agentmesh.cli.support.screen import SHORT_ID, ago, duration, hint, show, show_json, status, table
-
     with connected(target) as gateway:
         items = list(islice(gateway.runs(limit + 1, **filters), limit + 1))
     if as_json:

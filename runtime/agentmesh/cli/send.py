@@ -5,6 +5,9 @@ from typing import Any
 import click
 
 from agentmesh.cli.support.options import Exit, Json, Target, json_option, no_wait_option, request_options, targeted
+lazy from agentmesh.cli.support.finding import connected
+lazy from agentmesh.cli.support.screen import Failure, hint, show, show_json
+lazy from agentmesh.sdk.messaging import AgentId
 
 
 @click.command()
@@ -21,10 +24,6 @@ def send(target: Target, agent: str, payload: Any, key: str | None, no_wait: boo
 
     PAYLOAD is JSON, @FILE, or - for stdin. The agent's routes are not followed.
     """
-    from agentmesh.cli.support.finding import connected
-    from agentmesh.cli.support.screen import Failure, hint, show, show_json
-    from agentmesh.sdk.messaging import AgentId
-
     with connected(target) as gateway:
         outcome = gateway.caller.send_message(payload, AgentId(agent, key), wait=not no_wait, **rest)
     code = Exit.OK if no_wait and outcome.status == "waiting" else Exit.after(outcome.status)

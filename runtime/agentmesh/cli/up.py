@@ -4,14 +4,19 @@ import os
 import signal
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+lazy from rich.text import Text
 
 from agentmesh.cli.support.options import Target
-
-if TYPE_CHECKING:
-    from agentmesh.local.mesh import LocalMesh
+lazy from agentmesh.cli.support.hosting import hosted
+lazy from agentmesh.cli.support.loading import load_mesh
+lazy from agentmesh.cli.support.reloading import reload_on_save
+lazy from agentmesh.cli.support.screen import hint, out, show, text
+lazy from agentmesh.local.mesh import LocalMesh
+lazy from agentmesh.local.running import DATA_FOLDER, NOTE
+lazy from agentmesh.local.saves import Saves
+lazy from agentmesh.routing.topology import Topology
 
 
 @click.command()
@@ -26,13 +31,6 @@ if TYPE_CHECKING:
 @click.option("--no-reload", is_flag=True, help="Ignore changes to FILE and to the agents' code.")
 def up(file: Path, port: int, data: Path | None, nats_url: str | None, no_reload: bool) -> None:
     """Serve a mesh until Ctrl-C, restarting what dies and reloading what you save."""
-    from agentmesh.cli.support.hosting import hosted
-    from agentmesh.cli.support.loading import load_mesh
-    from agentmesh.cli.support.reloading import reload_on_save
-    from agentmesh.cli.support.screen import hint
-    from agentmesh.local.running import DATA_FOLDER
-    from agentmesh.local.saves import Saves
-
     loaded = load_mesh(file)
     folder, saves = data or DATA_FOLDER / loaded.mesh.name, Saves(file, loaded)
     with suppress(KeyboardInterrupt), hosted(loaded, folder, port=port, nats_url=nats_url) as (mesh, call):
@@ -45,12 +43,7 @@ def up(file: Path, port: int, data: Path | None, nats_url: str | None, no_reload
         hint("Stopped. Unfinished runs go on at the next start.")
 
 
-def _welcome(mesh: "LocalMesh", folder: Path, target: Target) -> None:
-    from rich.text import Text
-
-    from agentmesh.cli.support.screen import out, show, text
-    from agentmesh.local.running import NOTE
-    from agentmesh.routing.topology import Topology
+def _welcome(mesh: LocalMesh, folder: Path, target: Target) -> None:
 
     def token(value: str, variable: str) -> str:
         # Output that is not a terminal tends to end up in a log.

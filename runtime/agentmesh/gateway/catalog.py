@@ -48,7 +48,7 @@ class Place(NamedTuple):
     since: int
 
     @classmethod
-    def parse(cls, cursor: str) -> "Place":
+    def parse(cls, cursor: str) -> Place:
         part, *numbers = cursor.split("-")
         return cls(part, *map(int, numbers))
 
@@ -71,7 +71,7 @@ class Catalog:
         self._sketches: dict[int, int] = {}
         """A Bloom filter for each full page that was read, so that a search reads only pages that may match."""
 
-    async def walk(self, wanted: Filter, since: int | None, after: Place | None) -> AsyncGenerator[Candidate, None]:
+    async def walk(self, wanted: Filter, since: int | None, after: Place | None) -> AsyncGenerator[Candidate]:
         progress = await self._index.caught_up()
         since, newest_page = progress.seq if since is None else since, progress.last_page
         if after and after.part == "ended":
@@ -115,7 +115,7 @@ class Catalog:
 
     async def _pages(
         self, progress: Progress, newest: int, wanted: Filter
-    ) -> AsyncGenerator[tuple[int, list[Summary]], None]:
+    ) -> AsyncGenerator[tuple[int, list[Summary]]]:
         """The further one reads, the more are fetched at a time."""
         self._sketches = {number: bits for number, bits in self._sketches.items() if number >= progress.first_page}
         needed, count = _needed_bits(wanted), 1

@@ -17,7 +17,7 @@ from agentmesh.service.runs import Runs
 Change = StepReport | RunAnswer
 
 
-async def changes(runs: Runs, run: str) -> AsyncGenerator[Change | None, None]:
+async def changes(runs: Runs, run: str) -> AsyncGenerator[Change | None]:
     """A step when it is made and when it ends, and the run when its status or its reply changes, until its end.
 
     None says that there is nothing more for now. It comes every few seconds while the run stands still.

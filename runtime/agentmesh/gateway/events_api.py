@@ -26,7 +26,7 @@ class EventStream(Response):
 
     media_type = "text/event-stream"
 
-    def __init__(self, frames: AsyncGenerator[bytes, None], stopping: asyncio.Event) -> None:
+    def __init__(self, frames: AsyncGenerator[bytes], stopping: asyncio.Event) -> None:
         self._frames, self._stopping = frames, stopping
         self.status_code = 200
         self.init_headers({"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
@@ -57,7 +57,7 @@ def events_endpoint(runs: Runs, stopping: asyncio.Event, guard: Guard) -> Endpoi
     return Endpoint("GET", "/v1/runs/{run_id}/events", follow_run, guard)
 
 
-async def _frames(stream: AsyncGenerator[Change | None, None], seen: int) -> AsyncGenerator[bytes, None]:
+async def _frames(stream: AsyncGenerator[Change | None], seen: int) -> AsyncGenerator[bytes]:
     number, kept_alive_at = 0, time.monotonic()
     async with aclosing(stream):
         async for change in stream:

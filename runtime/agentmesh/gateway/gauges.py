@@ -43,7 +43,7 @@ class Gauges(Collector):
         try:
             async with asyncio.timeout(_PATIENCE_SECONDS):
                 return await self._read() if self._runs.bus.is_connected else []
-        except (BusError, TimeoutError):
+        except BusError, TimeoutError:
             return []
 
     async def _read(self) -> _Families:

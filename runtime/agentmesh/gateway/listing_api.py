@@ -70,7 +70,7 @@ class SessionList(Struct):
     next: str | None
 
 
-_Listed = AsyncGenerator[tuple[Candidate, RunItem], None]
+_Listed = AsyncGenerator[tuple[Candidate, RunItem]]
 
 
 class ListingApi:
@@ -98,7 +98,7 @@ class ListingApi:
         """It walks from the top whatever the cursor, to know the sessions of the earlier pages."""
         wanted, after, seen = Filter(query.status, query.agent, in_session=True), query.after, set[str]()
 
-        async def unseen() -> AsyncGenerator[Candidate, None]:
+        async def unseen() -> AsyncGenerator[Candidate]:
             async with aclosing(self._catalog.walk(wanted, query.since, None)) as walk:
                 async for candidate in walk:
                     if after and candidate.place >= after:
@@ -112,7 +112,7 @@ class ListingApi:
                     seen.add(candidate.session_token)
                     yield candidate, item
 
-    async def _read(self, candidates: AsyncGenerator[Candidate, None], query: ListQuery) -> _Listed:
+    async def _read(self, candidates: AsyncGenerator[Candidate], query: ListQuery) -> _Listed:
         """Those that the log confirms. A run that was retried is in the index once for each of its ends."""
         async with aclosing(candidates):
             while some := await _take(candidates, query.limit + 1):
@@ -139,7 +139,7 @@ async def _page(listed: _Listed, limit: int) -> tuple[list[RunItem], str | None]
     return items, None
 
 
-async def _take(candidates: AsyncGenerator[Candidate, None], count: int) -> list[Candidate]:
+async def _take(candidates: AsyncGenerator[Candidate], count: int) -> list[Candidate]:
     taken: list[Candidate] = []
     while len(taken) < count and (candidate := await anext(candidates, None)):
         taken.append(candidate)

@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from functools import cache
 
 from msgspec import json
+lazy import httpx
 
 from agentmesh.bus.errors import NewerFormat, NotFound, Unreadable
 from agentmesh.bus.formats import Envelope, decode
@@ -39,7 +40,7 @@ async def notify(runs: Runs, taken: Taken) -> float | None:
         pinned = await runs.revisions.get(envelope.state.origin.revision)
     except NewerFormat:
         return _TIMEOUT_SECONDS
-    except (Unreadable, NotFound):
+    except Unreadable, NotFound:
         return None
     if step is None or mesh.approval_webhook is None:
         return None
@@ -79,8 +80,6 @@ def _body(plan: Plan, origin: Origin, step: Step) -> bytes:
 
 
 async def _post(url: str, secret: bytes, message_id: str, body: bytes) -> None:
-    import httpx
-
     timestamp = str(int(time.time()))
     signature = hmac.digest(secret, f"{message_id}.{timestamp}.".encode() + body, "sha256")
     headers = {

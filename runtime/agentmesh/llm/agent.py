@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
@@ -13,10 +13,8 @@ from agentmesh.llm.text import UnreadableAnswer, as_text, contributors_once, rea
 from agentmesh.llm.wire import Message, Question
 from agentmesh.routing.yields import HANDOFF
 from agentmesh.spec.agent import Agent
-
-if TYPE_CHECKING:
-    from agentmesh.llm.client import ModelClient, Reply
-    from agentmesh.llm.tools import Toolbox
+lazy from agentmesh.llm.client import ModelClient, Reply
+lazy from agentmesh.llm.tools import Toolbox
 
 Object = dict[str, Any]
 
@@ -40,13 +38,13 @@ def opening_messages(name: str, agent: Agent, variables: Mapping[str, Any], expe
 class Conversation:
     """One step's exchange with the model."""
 
-    client: "ModelClient"
+    client: ModelClient
     messages: list[Message]
     expected: Expected | None
     activities: list[Activity]
-    _toolbox: "Toolbox | None" = None
+    _toolbox: Toolbox | None = None
 
-    async def answer(self, toolbox: "Toolbox | None" = None, max_tool_turns: int = 0) -> Object:
+    async def answer(self, toolbox: Toolbox | None = None, max_tool_turns: int = 0) -> Object:
         """Yields that are still wrong after one repair stay as they are, for the run to record."""
         self._toolbox = toolbox
         text = await self._work(max_tool_turns)
@@ -78,7 +76,7 @@ class Conversation:
             raise CallFailed(f"the model still wanted tools after {max_tool_turns} turns; raise max_tool_turns")
         return reply.text
 
-    async def _call_tools(self, reply: "Reply") -> None:
+    async def _call_tools(self, reply: Reply) -> None:
         assert self._toolbox
         calls = msgspec.to_builtins(reply.tool_calls)
         self.messages.append({"role": "assistant", "content": reply.text or None, "tool_calls": calls})
@@ -92,7 +90,7 @@ class Conversation:
         self.messages.append({"role": "user", "content": complaint})
         return (await self._ask()).text
 
-    async def _ask(self, *, may_call_tools: bool = False) -> "Reply":
+    async def _ask(self, *, may_call_tools: bool = False) -> Reply:
         question = Question(
             self.messages,
             self.expected.contract.schema if self.expected else None,

@@ -1,7 +1,7 @@
 """Routing hints in plain words. A model reads them after the conditions, and can only add targets."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 
@@ -9,9 +9,7 @@ from agentmesh.calls import Activity
 from agentmesh.llm.asking import ROSTER_IS_DATA, decide, read_shape, roster
 from agentmesh.llm.schema import object_of
 from agentmesh.llm.text import contributors_once, excerpt, json_line
-
-if TYPE_CHECKING:
-    from agentmesh.llm.client import ModelClient
+lazy from agentmesh.llm.client import ModelClient
 
 _RULES = f"""\
 Rules:
@@ -39,7 +37,7 @@ def system_prompt(hints: str, candidates: Mapping[str, str]) -> str:
 
 
 async def narrate(
-    client: "ModelClient",
+    client: ModelClient,
     hints: str,
     candidates: Mapping[str, str],
     input: Any,

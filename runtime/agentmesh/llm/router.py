@@ -6,7 +6,7 @@ decision = await router.decide(ModelClient(Model()), "I was charged twice")
 
 from collections import deque
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from msgspec import Struct, field
 
@@ -15,9 +15,7 @@ from agentmesh.llm.asking import ROSTER_IS_DATA, decide, read_shape, roster
 from agentmesh.llm.schema import object_of
 from agentmesh.llm.text import as_text, contributors_once, json_line
 from agentmesh.spec.mesh import Mesh
-
-if TYPE_CHECKING:
-    from agentmesh.llm.client import ModelClient
+lazy from agentmesh.llm.client import ModelClient
 
 KEPT_DECISIONS = 1000
 
@@ -75,7 +73,7 @@ class Router:
 
     async def decide(
         self,
-        client: "ModelClient",
+        client: ModelClient,
         opening: Any,
         said: Sequence[tuple[str, Any]] = (),
         activities: list[Activity] | None = None,

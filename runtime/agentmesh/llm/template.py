@@ -83,7 +83,7 @@ class _Sandbox(SandboxedEnvironment):
         """Data has keys and no methods, so `input.items` and `context.values` mean what they say."""
         try:
             return obj[argument]
-        except (TypeError, LookupError):
+        except TypeError, LookupError:
             return self.undefined(obj=obj, name=argument, hint=f"there is no {argument!r}; give it a `| default('')`")
 
     def getattr(self, obj: Any, attribute: str) -> Any:
@@ -183,6 +183,6 @@ def template_error(text: str) -> str | None:
         return f"line {error.lineno}: {error.message}"
     except TemplateError as error:
         return str(error)
-    except (RecursionError, SyntaxError):  # Python's own limits, met by the parser or by the code that it makes.
+    except RecursionError, SyntaxError:  # Python's own limits, met by the parser or by the code that it makes.
         return "it is nested too deeply; flatten its expressions and loops"
     return None

@@ -44,7 +44,7 @@ class _Server:
     def blamed(self) -> Iterator[None]:
         try:
             yield
-        except (CallFailed, _ToolError):
+        except CallFailed, _ToolError:
             raise
         except Exception as error:  # The SDK passes on the errors of its transport, its parser and its validator.
             cause = _first(error)

@@ -117,7 +117,7 @@ def _retry_after_seconds(headers: Mapping[str, str], now: float) -> float | None
     ):
         try:
             seconds: float = read()  # type: ignore[no-untyped-call]
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             continue
         if not math.isnan(seconds):
             return min(max(seconds, 0.0), _MAX_RETRY_AFTER_SECONDS)

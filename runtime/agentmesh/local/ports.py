@@ -65,5 +65,5 @@ async def http_status(port: int, path: str) -> int | None:
             with closing(writer):
                 writer.write(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
                 return int((await reader.readline()).split()[1])
-    except (OSError, IndexError, ValueError):
+    except OSError, IndexError, ValueError:
         return None

@@ -30,7 +30,7 @@ class Running(Struct, tag_field="v", tag=1):
 def read_running(folder: Path) -> Running | None:
     try:
         return json.decode((folder / NOTE).read_bytes(), type=Running)
-    except (OSError, DecodeError):
+    except OSError, DecodeError:
         return None
 
 

@@ -105,7 +105,7 @@ class Turn(Struct, frozen=True):
 
 
 class Failure(Struct, frozen=True):
-    step: "Step"
+    step: Step
     outcome: Outcome
     error: str
 
@@ -122,7 +122,7 @@ class Escalation(Struct, frozen=True, omit_defaults=True):
 class Narration(Struct, frozen=True, omit_defaults=True):
     """What the conditions left for narration."""
 
-    of: "Step"
+    of: Step
     result: Ref
     taken: tuple[str, ...] = ()
     unevaluated: str = ""

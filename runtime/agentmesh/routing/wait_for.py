@@ -26,7 +26,7 @@ class Term:
 class Group:
     operator: str
     """`and` or `or`."""
-    operands: tuple["Expression", ...]
+    operands: tuple[Expression, ...]
 
 
 Expression = Term | Group

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from agentmesh.routing.conditions.syntax import RESPONSE
 from agentmesh.routing.values import a, show, type_of
+lazy from agentmesh.routing.schemas import objection_to, rebase
 
 HANDOFF = "$handoff"
 _WRAPPERS = ("response", "yields")
@@ -65,8 +66,8 @@ class Contract:
     def _declared_yields(self, output: Object) -> tuple[Object, list[str]]:
         found = self._found(output)
         yields, problems, unchanged = {}, [], found is output
-        for name, objection_to in self._objections.items():
-            if objection := objection_to(found[name]) if name in found else "is missing":
+        for name, check in self._objections.items():
+            if objection := check(found[name]) if name in found else "is missing":
                 problems.append(f"`{name}` {objection}")
             elif name in self._integers and type(found[name]) is float:
                 yields[name], unchanged = int(found[name]), False
@@ -104,8 +105,6 @@ def _lifted(output: Object) -> Object:
 
 def _objection_to(declaration: Declaration) -> Callable[[Any], str]:
     if not isinstance(declaration, str):
-        from agentmesh.routing.schemas import objection_to
-
         return objection_to(declaration)
 
     def objection(value: Any) -> str:
@@ -120,7 +119,6 @@ def _objection_to(declaration: Declaration) -> Callable[[Any], str]:
 def _property(name: str, declaration: Declaration) -> Object:
     if isinstance(declaration, str):
         return {"type": declaration}
-    from agentmesh.routing.schemas import rebase
 
     schema = deepcopy(declaration)
     rebase(schema, "#/properties/" + quote(name.replace("~", "~0").replace("/", "~1")))

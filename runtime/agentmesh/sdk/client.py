@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Coroutine
-from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, ClassVar, Concatenate, Self
 from urllib.parse import quote
 
 import httpx
@@ -15,9 +15,6 @@ from agentmesh.sdk.records import Run, Session
 from agentmesh.sdk.threads import without_loop
 from agentmesh.sdk.transport import Transport
 from agentmesh.service.messages import Approval, Wait
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 _STATUSES: dict[str, DeliveryStatus | RunStatus] = {s: s for s in RunStatus} | {s: s for s in DeliveryStatus}
 
@@ -140,11 +137,11 @@ class _Blocking(AsyncClient):
     _http_kind = httpx.Client
 
 
-def _blocking(
+def _blocking[**P, T](
     method: Callable[Concatenate[AsyncClient, P], Coroutine[Any, Any, T]],
-) -> Callable[Concatenate["Client", P], T]:
+) -> Callable[Concatenate[Client, P], T]:
     @functools.wraps(method)
-    def call(client: "Client", /, *arguments: P.args, **options: P.kwargs) -> T:
+    def call(client: Client, /, *arguments: P.args, **options: P.kwargs) -> T:
         return without_loop(method(client._client, *arguments, **options))
 
     return call

@@ -3,13 +3,13 @@
 import inspect
 import pkgutil
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import Any
 
 from agentmesh.sdk import binary
 from agentmesh.sdk.errors import BadHandler
 from agentmesh.sdk.instances import IDLE_SECONDS, MAX_INSTANCES, Instances
 from agentmesh.sdk.sidecar import ask_model
+from agentmesh.sdk.signatures import signature_of
 from agentmesh.sdk.threads import awaited, in_thread, is_async, to_its_end
 
 Handler = Callable[[Any, dict[str, Any]], Awaitable[Any]]
@@ -59,7 +59,7 @@ class _Call:
     def __init__(self, function: Any, model: Model, *, is_method: bool = False) -> None:
         if not callable(function):
             raise BadHandler(f"it is a {type(function).__name__}; name a function that takes {_SIGNATURES}")
-        signature = _signature(function)
+        signature = signature_of(function)
         signature = signature.replace(parameters=list(signature.parameters.values())[is_method:])
         self._takes_model = "llm_response" in signature.parameters or not _takes(signature, 2)
         if not _takes(signature, 2 + self._takes_model):
@@ -80,7 +80,7 @@ class _Call:
 
 
 def _instances_of(kind: type) -> Instances:
-    signature = inspect.signature(kind)
+    signature = signature_of(kind)
     takes_key = "key" in signature.parameters or not _takes(signature, 0)
     if not _takes(signature, takes_key):
         raise BadHandler(f"{kind.__name__} is made with {signature}; its __init__ must take the key, or nothing")
@@ -89,13 +89,6 @@ def _instances_of(kind: type) -> Instances:
         getattr(kind, "idle_seconds", IDLE_SECONDS),
         getattr(kind, "max_instances", MAX_INSTANCES),
     )
-
-
-def _signature(function: Callable[..., Any]) -> inspect.Signature:
-    # Annotations may name what is imported for type checkers only.
-    with suppress(Exception):
-        return inspect.signature(function, eval_str=True)
-    return inspect.signature(function)
 
 
 def _takes(signature: inspect.Signature, count: int) -> bool:

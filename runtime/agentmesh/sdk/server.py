@@ -47,7 +47,7 @@ async def serving_handler(handler: Handler, host: str, port: int) -> AsyncIterat
 
 
 class _Connection(asyncio.Protocol):
-    def __init__(self, handler: Handler, connections: set["_Connection"], calls: Tasks) -> None:
+    def __init__(self, handler: Handler, connections: set[_Connection], calls: Tasks) -> None:
         self._handler, self._connections, self._calls = handler, connections, calls
         self._parser = httptools.HttpRequestParser(self)
         self._parts: list[bytes] = []
@@ -72,7 +72,7 @@ class _Connection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         try:
             self._parser.feed_data(data)
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+        except httptools.HttpParserError, httptools.HttpParserUpgrade:
             self._is_kept_open = False
             self._send(400, _error("send plain HTTP/1.1, one request at a time"))
 
@@ -119,7 +119,7 @@ _read_request = json.Decoder(_Request).decode
 async def _call(handler: Handler, body: bytes, has_hung_up: Callable[[], bool]) -> tuple[int, bytes]:
     try:
         request = _read_request(body)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return 400, _error('the body must be {"input": ..., "context": {...}}')
     context = request.context
     current_context.set(context)

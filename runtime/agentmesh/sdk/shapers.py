@@ -4,12 +4,12 @@ import asyncio
 import functools
 import inspect
 from collections.abc import Callable, Collection, Coroutine
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from agentmesh.sdk.binary import packed
+from agentmesh.sdk.signatures import signature_of
 from agentmesh.sdk.threads import awaited, is_async, without_loop
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Shaper = Callable[..., Any]
 """Takes `(output)` or `(output, context)`, and may be async."""
 Object = dict[str, Any]
@@ -17,7 +17,7 @@ Object = dict[str, Any]
 _HANDOFF, _EVERY_TARGET = "$handoff", "*"
 
 
-def compose(**shapers: Shaper) -> Callable[[Function], Function]:
+def compose[F: Callable[..., Any]](**shapers: Shaper) -> Callable[[F], F]:
     """Give each named target what its shaper makes of the output. Conditions still read the output."""
     calls = {target: _with_context(shaper) for target, shaper in shapers.items()}
 
@@ -27,7 +27,7 @@ def compose(**shapers: Shaper) -> Callable[[Function], Function]:
     return _decorator(shape, shapers.values())
 
 
-def chain(*steps: Shaper) -> Callable[[Function], Function]:
+def chain[F: Callable[..., Any]](*steps: Shaper) -> Callable[[F], F]:
     """Pass the output through each step in turn. What the last one returns is the output, and goes to every target."""
     calls = [_with_context(step) for step in steps]
 
@@ -41,9 +41,9 @@ def chain(*steps: Shaper) -> Callable[[Function], Function]:
     return _decorator(shape, steps)
 
 
-def _decorator(
+def _decorator[F: Callable[..., Any]](
     shape: Callable[[Object, Object], Coroutine[Any, Any, tuple[Object, Object]]], shapers: Collection[Shaper]
-) -> Callable[[Function], Function]:
+) -> Callable[[F], F]:
     finish: Callable[[Coroutine[Any, Any, Object]], Object] = (
         asyncio.run if any(map(is_async, shapers)) else without_loop
     )
@@ -56,7 +56,7 @@ def _decorator(
         output, handoffs = await shape(own, context)
         return output | {_HANDOFF: earlier | handoffs}
 
-    def decorate(function: Function) -> Function:
+    def decorate(function: F) -> F:
         if inspect.isclass(function):
             raise TypeError(f"a shaper goes on {function.__name__}.__call__, not on the class")
 
@@ -66,14 +66,14 @@ def _decorator(
         def when_sync(*arguments: Any) -> Object:
             return finish(shaped(function(*arguments), arguments[-1]))
 
-        return cast(Function, functools.wraps(function)(when_async if is_async(function) else when_sync))
+        return cast(F, functools.wraps(function)(when_async if is_async(function) else when_sync))
 
     return decorate
 
 
 def _with_context(shaper: Shaper) -> Callable[[Any, Object], Any]:
     try:
-        parameters = inspect.signature(shaper).parameters.values()
+        parameters = signature_of(shaper).parameters.values()
     except ValueError:
         # Some builtins, such as itemgetter, do not say what they take.
         return lambda output, _: shaper(output)

@@ -2,14 +2,12 @@
 
 import asyncio
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agentmesh.sdk.errors import DeliveryError
 from agentmesh.sdk.messaging import AgentId, DeliveryStatus
 from agentmesh.sdk.threads import in_thread
-
-if TYPE_CHECKING:
-    from agentmesh.sdk.client import Client
+lazy from agentmesh.sdk.client import Client
 
 
 def mesh_call(from_agent: str, to_agent: str | AgentId, data: Any, session_id: str | None = None) -> Any:
@@ -43,8 +41,6 @@ def _call(from_agent: str, to_agent: str | AgentId, data: Any, session_id: str |
 
 
 @cache
-def _client() -> "Client":
+def _client() -> Client:
     """One for the process. It is the sync one, because an async one would be bound to a single event loop."""
-    from agentmesh.sdk.client import Client
-
     return Client()

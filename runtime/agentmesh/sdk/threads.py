@@ -5,20 +5,18 @@ import contextvars
 import inspect
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 _threads = ThreadPoolExecutor(10_000, "handler")
 """As many as are needed: the sidecar bounds the calls, and a nested one must never wait for a thread."""
 
 
-async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
+async def in_thread[T](function: Callable[..., T], *arguments: Any) -> T:
     loop = asyncio.get_running_loop()
     return await loop.run_in_executor(_threads, contextvars.copy_context().run, _guarded, function, *arguments)
 
 
-def _guarded(function: Callable[..., T], *arguments: Any) -> T:
+def _guarded[T](function: Callable[..., T], *arguments: Any) -> T:
     try:
         return function(*arguments)
     except (StopIteration, SystemExit) as error:
@@ -26,7 +24,7 @@ def _guarded(function: Callable[..., T], *arguments: Any) -> T:
         raise RuntimeError(f"it raised {error!r}") from error
 
 
-async def to_its_end(work: Coroutine[Any, Any, T]) -> T:
+async def to_its_end[T](work: Coroutine[Any, Any, T]) -> T:
     """For work in a thread, which cannot be stopped: a cancellation passes only once it has ended."""
     task = asyncio.create_task(work)
     try:
@@ -35,7 +33,7 @@ async def to_its_end(work: Coroutine[Any, Any, T]) -> T:
         await asyncio.wait([task])
 
 
-def without_loop(work: Coroutine[Any, Any, T]) -> T:
+def without_loop[T](work: Coroutine[Any, Any, T]) -> T:
     """The result of a coroutine that never suspends. So one body serves both sync and async callers."""
     try:
         work.send(None)

@@ -21,7 +21,7 @@ def payload_of(message: Message) -> Result:
         return sized("payload", message.payload)
     try:
         data = base64.b64decode(message.payload, validate=True)
-    except (binascii.Error, TypeError, ValueError):
+    except binascii.Error, TypeError, ValueError:
         raise _not_as_said(f"in the format {message.format}, it must be base64 text") from None
     check_size("payload", len(data))
     if message.format == "protobuf" and not _is_protobuf(data):

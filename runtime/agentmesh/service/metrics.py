@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
 
 SECONDS_BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
 
-M = TypeVar("M", Counter, Gauge, Histogram)
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
@@ -30,7 +29,7 @@ class Metrics:
     ) -> Callable[..., Histogram]:
         return self._series(Histogram, f"{name}_seconds", description, labels, buckets=buckets)
 
-    def _series(
+    def _series[M: (Counter, Gauge, Histogram)](
         self, kind: type[M], name: str, description: str, labels: tuple[str, ...], **options: Any
     ) -> Callable[..., M]:
         metric = kind(f"agentmesh_{name}", description, ("mesh", *labels), registry=self.registry, **options)

@@ -207,7 +207,7 @@ class Runs:
     async def _look(self, state: State) -> Position | None:
         try:
             return await self.end_if_untaken(await self.position(state.origin.run))
-        except (BusUnavailable, TimeoutError):
+        except BusUnavailable, TimeoutError:
             return None
 
     async def _is_untaken_past_deadline(self, origin: Origin) -> bool:

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import json
 from msgspec.structs import replace
@@ -31,10 +31,8 @@ from agentmesh.sidecar.job import Job
 from agentmesh.spec.agent import Agent, Kind
 from agentmesh.spec.mesh import Mesh
 from agentmesh.tasks import Refreshed
-
-if TYPE_CHECKING:
-    from agentmesh.protocols.a2a.remote import RemoteAgents
-    from agentmesh.sidecar.model_calls import ModelCalls
+lazy from agentmesh.protocols.a2a.remote import RemoteAgents
+lazy from agentmesh.sidecar.model_calls import ModelCalls
 
 _RATES_FRESH_SECONDS = 1.0
 
@@ -151,18 +149,18 @@ class Callers:
             self._clients[address] = HttpClient(address[0], os.environ.get(address[1], ""))
         return self._clients[address]
 
-    async def _models_for(self, job: Job) -> "ModelCalls":
+    async def _models_for(self, job: Job) -> ModelCalls:
         step_traceparent.set(_traceparent(job))
         return await self._load_models()
 
-    async def _load_models(self) -> "ModelCalls":
+    async def _load_models(self) -> ModelCalls:
         if self._models is None:
             # In a thread: the import takes a second, in which progress acks must go on.
             module = await asyncio.to_thread(import_module, "agentmesh.sidecar.model_calls")
             self._models = self._models or module.ModelCalls()
         return self._models
 
-    async def _load_remotes(self) -> "RemoteAgents":
+    async def _load_remotes(self) -> RemoteAgents:
         if self._remotes is None:
             try:
                 module = await load("agentmesh.protocols.a2a.remote", "a2a")

@@ -61,14 +61,14 @@ class HttpClient:
         while self._idle and time.monotonic() - self._idle[0].idle_since >= older_than_seconds:
             self._idle.pop(0).transport.close()
 
-    def _reuse(self) -> "_Connection | None":
+    def _reuse(self) -> _Connection | None:
         self.close_idle()
         while self._idle:
             if not (connection := self._idle.pop()).transport.is_closing():
                 return connection
         return None
 
-    async def _connect(self) -> "_Connection":
+    async def _connect(self) -> _Connection:
         try:
             async with asyncio.timeout(_CONNECT_SECONDS):
                 loop = asyncio.get_running_loop()

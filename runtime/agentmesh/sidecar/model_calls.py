@@ -13,6 +13,7 @@ from agentmesh.llm.router import Router, RoutingDecision
 from agentmesh.llm.template import compile_template
 from agentmesh.protocols import extras
 from agentmesh.spec.mesh import Mesh, Model
+lazy from agentmesh.llm.tools import open_toolbox
 
 
 class ModelCalls:
@@ -40,7 +41,6 @@ class ModelCalls:
         conversation = Conversation(self._client(mesh, agent), messages, expected, activities)
         if spec.tools:
             await _load_mcp()
-            from agentmesh.llm.tools import open_toolbox
 
             async with open_toolbox(spec.tools, context.get("idempotency_key", "")) as toolbox:
                 output = await conversation.answer(toolbox, spec.max_tool_turns)

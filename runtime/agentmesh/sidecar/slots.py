@@ -20,7 +20,7 @@ class Slots:
         self.limit = limit
         self._admit()
 
-    async def take(self, seat: "Seat") -> None:
+    async def take(self, seat: Seat) -> None:
         if seat in self.taken:
             return
         if not self._waiting and self._fits(seat):
@@ -34,16 +34,16 @@ class Slots:
             self.leave(seat)
             raise
 
-    def leave(self, seat: "Seat") -> None:
+    def leave(self, seat: Seat) -> None:
         if seat in self.taken:
             self.taken.remove(seat)
             self._has_loner = False
         self._admit()
 
-    def _fits(self, seat: "Seat") -> bool:
+    def _fits(self, seat: Seat) -> bool:
         return not self._has_loner and len(self.taken) < (1 if seat.alone else self.limit)
 
-    def _seat(self, seat: "Seat") -> None:
+    def _seat(self, seat: Seat) -> None:
         self.taken.add(seat)
         self.entries += 1
         self._has_loner = seat.alone

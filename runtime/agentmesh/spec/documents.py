@@ -29,18 +29,18 @@ _SLIPS = (
 
 @dataclass(slots=True)
 class Node:
-    value: "str | list[Node] | dict[str, Node]"
+    value: str | list[Node] | dict[str, Node]
     line: int
     bare: bool = False
     """A scalar without quotes."""
-    keys: "dict[str, Node]" = field(default_factory=dict)
+    keys: dict[str, Node] = field(default_factory=dict)
     """A mapping's keys as they were written."""
     count: int = 1
     chars: int = 0
     depth: int = 0
     """With `count` and `chars`, the node's size once its aliases are expanded."""
 
-    def child(self, key: str | int) -> "Node | None":
+    def child(self, key: str | int) -> Node | None:
         if isinstance(self.value, dict):
             return self.value.get(str(key))
         return self.value[key] if isinstance(self.value, list) and key in range(len(self.value)) else None  # type: ignore[index]

@@ -42,7 +42,7 @@ class Problem:
     def __str__(self) -> str:
         return ": ".join(filter(None, (self.place, self.field, f"{self.message}; {self.suggestion}")))
 
-    def in_camel_case(self) -> "Problem":
+    def in_camel_case(self) -> Problem:
         """The same problem with the fields spelt as in the custom resources."""
         path, shape = [], shape_of(Mesh)
         for key in self.path:

@@ -14,16 +14,16 @@ from agentmesh.spec.fields import camel
 class Shape:
     types: frozenset[Any] = frozenset()
     """The Python types that fit. Empty where anything does."""
-    fields: dict[str, "Shape"] = field(default_factory=dict)
+    fields: dict[str, Shape] = field(default_factory=dict)
     """A model's fields, by their names in a mesh file."""
-    item: "Shape | None" = None
+    item: Shape | None = None
     """A list's items, or a mapping's values."""
 
     def field_name(self, key: str | int) -> str | None:
         """The field that a key names, in either spelling."""
         return self._spellings.get(key)
 
-    def at(self, key: str | int) -> "Shape":
+    def at(self, key: str | int) -> Shape:
         name = self.field_name(key)
         return self.fields[name] if name else self.item or ANYTHING
 

@@ -10,7 +10,7 @@ from enum import Enum
 from functools import partial
 from importlib.machinery import PathFinder
 from pathlib import Path
-from typing import Any, Final, TypeAlias
+from typing import Any, Final
 
 from agentmesh.calls import CallFailed, Outcome
 from agentmesh.sdk.errors import BadHandler, UnreadablePayload
@@ -28,7 +28,7 @@ class Later(Enum):
 LATER: Final = Later.LATER
 """The fake of an agent that stays at work until the test answers for it, or its timeout passes."""
 
-Fake: TypeAlias = "dict[str, Any] | Callable[..., Any] | Exception | Later | list[Fake]"
+type Fake = dict[str, Any] | Callable[..., Any] | Exception | Later | list[Fake]
 """A list holds one fake for each call in a run, and its last one answers all further calls."""
 
 
@@ -54,7 +54,7 @@ class Cast:
                 fake = fake[min(earlier_calls, len(fake) - 1)]
             try:
                 output = self._play(agent, fake, input, context)
-            except (AssertionError, BadHandler, CallFailed):
+            except AssertionError, BadHandler, CallFailed:
                 raise
             except UnreadablePayload as error:
                 raise CallFailed(str(error), outcome=Outcome.SERIALIZATION_ERROR) from error

@@ -92,7 +92,7 @@ def _fill(schema: Schema) -> dict[str, Any]:
 def _read_line(prompt: Text) -> str:
     try:
         return err.input(prompt)
-    except (EOFError, KeyboardInterrupt):
+    except EOFError, KeyboardInterrupt:
         err.print()
         raise KeyboardInterrupt from None
 

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import click
 
+lazy from agentmesh.payloads import MAX_BODY_BYTES, BadJson, read_json
+
 Command = Callable[..., None]
 
 
@@ -19,7 +21,7 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
     @classmethod
-    def after(cls, status: str) -> "Exit":
+    def after(cls, status: str) -> Exit:
         """For a run's status, or a send's outcome."""
         if status == "waiting":
             return cls.WAITING
@@ -85,8 +87,6 @@ class Json(click.ParamType[Any]):
         self._must_be_object = must_be_object
 
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        from agentmesh.payloads import MAX_BODY_BYTES, BadJson, read_json
-
         if ctx and ctx.resilient_parsing:
             return None
         is_inline = value != "-" and not value.startswith("@")

@@ -64,7 +64,7 @@ def readable(lines: Iterable[str]) -> Iterator[Text]:
 def _parts(line: str) -> list[tuple[str, str]]:
     try:
         logged = json.decode(line, type=_LogLine)
-    except (DecodeError, RecursionError):
+    except DecodeError, RecursionError:
         return [(line, "")]
     message = f"{logged.message} (run {logged.run_id[:SHORT_ID]})" if logged.run_id else logged.message
     return [(message, _LEVEL_COLOURS.get(logged.level, "")), *((row, "dim") for row in logged.traceback.splitlines())]

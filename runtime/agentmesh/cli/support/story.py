@@ -61,7 +61,7 @@ class Steps:
                 lines[:2] = [lines[0] + lines[1][len(margin) :]]
             yield from lines
 
-    def _cells(self, branch: "_Branch") -> tuple[Text, Text, Text]:
+    def _cells(self, branch: _Branch) -> tuple[Text, Text, Text]:
         step, began = branch.step, branch.step.began_at or branch.step.queued_at
         mark = Text(f"{_MARKS.get(step.status, '✗')} ", colour_of(step.status))
         role = "" if step.role == Role.WORK else f" ({step.role})"

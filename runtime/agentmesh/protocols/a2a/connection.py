@@ -86,7 +86,7 @@ class Connection:
     def _blamed(self) -> Iterator[None]:
         try:
             yield
-        except (CallFailed, AgentUnavailable):
+        except CallFailed, AgentUnavailable:
             raise
         except errors.TaskNotFoundError:
             raise TaskLost from None

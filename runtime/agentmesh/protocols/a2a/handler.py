@@ -3,7 +3,7 @@
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, contextmanager
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import msgspec
 from a2a import types
@@ -27,7 +27,6 @@ from agentmesh.service.http import refusal_for
 from agentmesh.service.messages import RunAnswer, RunRequest, Wait
 from agentmesh.service.runs import Runs, Waiting
 
-T = TypeVar("T")
 _STATUSES = {state: status for status, state in STATES.items()}
 _THEIR_NAMES = {"idempotency_key": "messageId", "session_id": "contextId", "cursor": "pageToken"}
 
@@ -46,7 +45,7 @@ class Handler(RequestHandler):
     @validate_request_params
     async def on_message_send_stream(
         self, params: types.SendMessageRequest, context: ServerCallContext
-    ) -> AsyncGenerator[Event, None]:
+    ) -> AsyncGenerator[Event]:
         with _as_a2a_error(context):
             async with aclosing(self._stream(await self._start(params, context, "none"), Status.WAITING)) as events:
                 async for event in events:
@@ -55,7 +54,7 @@ class Handler(RequestHandler):
     @validate_request_params
     async def on_subscribe_to_task(
         self, params: types.SubscribeToTaskRequest, context: ServerCallContext
-    ) -> AsyncGenerator[Event, None]:
+    ) -> AsyncGenerator[Event]:
         with _as_a2a_error(context):
             position = await self._runs.position(params.id)
             if position.state.ended_at:
@@ -123,7 +122,7 @@ class Handler(RequestHandler):
             return await self._task(await self._runs.position(item.run_id))
         return task_of(RunAnswer(item.run_id, item.status, None, {}, item.error, item.session_id), item.ended_at or now)
 
-    async def _stream(self, first: Position, until: Status | None = None) -> AsyncGenerator[Event, None]:
+    async def _stream(self, first: Position, until: Status | None = None) -> AsyncGenerator[Event]:
         """The task, and then what has happened since, to the run's end or the status `until`."""
         state = first.state
         told = newest = await self._runs.answer(first)
@@ -162,7 +161,7 @@ def _given(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value}
 
 
-def _checked(kind: type[T], fields: dict[str, Any]) -> T:
+def _checked[T](kind: type[T], fields: dict[str, Any]) -> T:
     try:
         return msgspec.convert(fields, kind)
     except msgspec.ValidationError as error:

@@ -5,6 +5,9 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any
 
+lazy from opentelemetry import context
+lazy from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
 step_traceparent: ContextVar[str | None] = ContextVar("step_traceparent", default=None)
 """For the requests that a step makes to models and tools, and for a Python handler's own spans."""
 
@@ -18,8 +21,6 @@ def continuing_traces(handler: Callable[..., Awaitable[Any]]) -> Callable[..., A
     """A handler whose spans go under its step's. Unless it has imported OpenTelemetry, the handler as it is."""
     if "opentelemetry.trace" not in sys.modules:
         return handler
-    from opentelemetry import context
-    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
     extract = TraceContextTextMapPropagator().extract
 

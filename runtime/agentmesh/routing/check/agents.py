@@ -8,6 +8,8 @@ from agentmesh.routing.yields import HANDOFF
 from agentmesh.spec.agent import Agent, Kind
 from agentmesh.spec.mesh import Mesh
 from agentmesh.spec.problems import FieldPath, Problem, choose
+lazy from agentmesh.llm.template import template_error
+lazy from agentmesh.routing.schemas import schema_fault
 
 _KIND_FIELDS = ("agent_type", "router", "url", "a2a", "handler", "image", "command", "prompt")
 _FIT_TOGETHER = ({"image", "command"}, {"image", "handler"}, {"handler", "prompt"})
@@ -84,18 +86,14 @@ def _yields(path: FieldPath, agent: Agent) -> Iterator[Problem]:
         place = (*path, "yields", name)
         if name in (HANDOFF, RESPONSE):
             yield Problem(place, f"{show(name)} has a meaning of its own", "rename the yield", code="reserved-name")
-        if isinstance(declaration, dict):
-            from agentmesh.routing.schemas import schema_fault
-
-            if fault := schema_fault(declaration):
-                suggestion = "write a type's name, or a schema such as {type: array, items: {type: string}}"
-                yield Problem(place, f"this is not a JSON Schema: {fault}", suggestion, code="bad-schema")
+        if isinstance(declaration, dict) and (fault := schema_fault(declaration)):
+            suggestion = "write a type's name, or a schema such as {type: array, items: {type: string}}"
+            yield Problem(place, f"this is not a JSON Schema: {fault}", suggestion, code="bad-schema")
 
 
 def _prompt(path: FieldPath, agent: Agent) -> Iterator[Problem]:
     if "{" not in agent.prompt:
         return
-    from agentmesh.llm.template import template_error
 
     if error := template_error(agent.prompt):
         reason, _, advice = error.partition("; ")

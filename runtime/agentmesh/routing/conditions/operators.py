@@ -35,7 +35,7 @@ def comparable(symbol: str, left: str, right: str) -> bool:
 def _same(left: Any, right: Any) -> bool:
     """Equality in which true is not 1, at any depth."""
     if type(left) is list and type(right) is list:
-        return len(left) == len(right) and all(map(_same, left, right))
+        return len(left) == len(right) and all(map(_same, left, right, strict=True))
     if type(left) is dict and type(right) is dict:
         return left.keys() == right.keys() and all(_same(item, right[key]) for key, item in left.items())
     return bool(left == right) and (type(left) is bool) == (type(right) is bool)

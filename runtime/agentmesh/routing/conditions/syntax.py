@@ -30,19 +30,19 @@ class Read:
 
 @dataclass(frozen=True, slots=True)
 class Array:
-    operands: tuple["Node", ...]
+    operands: tuple[Node, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Not:
-    operand: "Node"
+    operand: Node
 
 
 @dataclass(frozen=True, slots=True)
 class Logic:
     operator: str
     """`and` or `or`."""
-    operands: tuple["Node", ...]
+    operands: tuple[Node, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +50,7 @@ class Comparison:
     """A chain such as `0 <= x < 1`: one operator between each two operands."""
 
     operators: tuple[str, ...]
-    operands: tuple["Node", ...]
+    operands: tuple[Node, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +58,7 @@ class Arithmetic:
     """Operators of one precedence, applied from the left. `-x` is `0 - x`."""
 
     operators: tuple[str, ...]
-    operands: tuple["Node", ...]
+    operands: tuple[Node, ...]
 
 
 Node = Constant | Read | Array | Not | Logic | Comparison | Arithmetic
