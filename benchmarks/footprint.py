@@ -85,12 +85,13 @@ async def many_agents():
 
 
 async def many_runs(stored):
-    async with serve(workloads.mesh("rpc")) as bench:
-        figures = []
-        for runs in (stored // 20, stored - stored // 20 * 2):
-            await cpu_ms(bench, "rpc", runs=runs)
-            figures.append((await cpu_ms(bench, "rpc", runs=stored // 20), bench.meter.rss_mib()))
-    (cpu_before, before), (cpu_after, after) = figures
+    """Two meshes take turns, since the machine's speed drifts in the minutes that it takes to fill one."""
+    async with serve(workloads.mesh("rpc")) as few, serve(workloads.mesh("rpc")) as many:
+        await cpu_ms(many, "rpc", runs=stored)
+        await cpu_ms(few, "rpc", runs=stored // 20)
+        before, after = few.meter.rss_mib(), many.meter.rss_mib()
+        rounds = [[await cpu_ms(bench, "rpc", runs=stored // 200) for bench in (few, many)] for _ in range(11)]
+    cpu_before, cpu_after = map(statistics.median, zip(*rounds, strict=True))
     span = f"from {stored // 20:,} to {stored:,} stored runs"
     report(f"CPU a run {span}", f"{cpu_before:.2f} to {cpu_after:.2f} ms", "flat", cpu_after < cpu_before * FLAT)
     for label in ("gateway", SIDECAR):
