@@ -88,7 +88,7 @@ def main(caller, role=None):
         status = 0
         try:
             await caller(options)
-        except Exception, asyncio.CancelledError:
+        except (Exception, asyncio.CancelledError):
             traceback.print_exc()
             status = 1
         # Some peers leave threads that never end. Our process namespace takes the children along.
