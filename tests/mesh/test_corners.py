@@ -8,6 +8,7 @@ from unittest.mock import AsyncMock
 import pytest
 
 from agentmesh.bus.admin import agents_in_use
+from agentmesh.bus.connection import Bus
 from agentmesh.bus.errors import BusUnavailable
 from agentmesh.bus.log import Log
 from agentmesh.bus.store import Store
@@ -18,7 +19,9 @@ from agentmesh.sidecar.slots import Seat, Slots
 from agentmesh.tasks import in_groups
 from tests.support.client import eventually
 from tests.support.mesh import inline
+from tests.support.steering import request_of
 
+RIVAL_STORED, RIVAL_IN_FLIGHT = 10071, 10164
 MESH = """
 entry: first
 manager: {escalate_to: boss}
@@ -147,3 +150,21 @@ def test_a_long_backlog_is_followed_in_full_batches_with_no_gaps(mesh):
             return [len(await anext(batches)) for _ in range(5)]
 
     assert mesh.on_bus(batch_sizes) == [BATCH, BATCH, BATCH, 5, 0]
+
+
+@pytest.mark.parametrize(
+    ("stream", "code"), [(Stream.LOG, RIVAL_IN_FLIGHT), (Stream.LOG, RIVAL_STORED), (Stream.APPROVALS, RIVAL_IN_FLIGHT)]
+)
+def test_a_write_that_is_refused_for_a_rival_that_no_read_shows_is_made_again(mesh, monkeypatch, stream, code):
+    refusals, request = [b'{"error": {"code": 400, "err_code": %d}}' % code], Bus.request
+
+    async def refuse_once(bus, subject, data, *arguments, **options):
+        if refusals and subject.startswith(bus.store.subject(stream, "")) and b"boss" in data:
+            return refusals.pop()
+        return await request(bus, subject, data, *arguments, **options)
+
+    monkeypatch.setattr(Bus, "request", refuse_once)
+    run = mesh.run({"fail": True})
+    assert request_of(mesh, run)["agent"] == "boss"
+    assert not refusals
+    mesh.post(f"/v1/runs/{run['run_id']}/cancel")

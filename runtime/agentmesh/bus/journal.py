@@ -148,9 +148,11 @@ class Journal:
         """Returns the run's position afterwards, and those of the events that are now in its log."""
         events, recorded = [turn.event for turn in batch], list[Event]()
         is_newest, unsure_since = False, None
+        # An opening stands while the log shows nothing: its envelope may be all that there is of the run.
+        unlogged = base if base and base.opening else None
         while True:
             if base is None:
-                base, is_newest = await self._newest(run), True
+                base, is_newest = await self._newest(run) or unlogged, True
                 if base is None:
                     return None, recorded
             if unsure_since is not None and (found := await self._find(run, events, unsure_since)):

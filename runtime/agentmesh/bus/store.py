@@ -14,7 +14,6 @@ from agentmesh.bus.streams import Stream, stream_name
 
 _ERRORS: dict[int, type[BusError]] = {
     10071: Conflict,
-    10164: Conflict,
     10037: NotFound,
     10014: NotFound,
     10043: NotFound,
@@ -25,6 +24,8 @@ _ERRORS: dict[int, type[BusError]] = {
     10047: StoreFull,
     10077: StoreFull,
     10158: BusUnavailable,
+    # A cluster's "wrong last sequence" while another write is in flight, which may never be stored.
+    10164: BusUnavailable,
 }
 
 
